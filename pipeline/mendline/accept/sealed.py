@@ -14,8 +14,6 @@ from mendline.values.evidence import Comparison
 from mendline.values.receipt import SealedTestRecord
 from mendline.values.results import Ending, Outcome, TestResult, TestRun
 
-_SHELL_CANNOT_RUN = (126, 127)
-
 
 def run_tests(sealed: Acceptance, pair: Pair, plain: Pair) -> tuple[list[SealedTestRecord], Comparison]:
     """The tests that must pass, and how the others that ran fared. `plain` is `pair` without the sealed files."""
@@ -54,7 +52,7 @@ def run_command(command: str, pair: Pair) -> SealedTestRecord:
         lambda: pair.lab.command(pair.base, command, label="acceptance command on the base"),
         lambda: pair.lab.command(pair.patched, command, label="acceptance command"),
     )
-    cannot_run = before.exit_code in _SHELL_CANNOT_RUN and after.exit_code in _SHELL_CANNOT_RUN
+    cannot_run = before.never_started and after.never_started
     if cannot_run or (before.failures and after.failures and _needs_unseen_file(command, pair)):
         raise SetupError(
             f"--accept-cmd `{command}` cannot run in the sandbox (exit {before.exit_code}), which shows only the "

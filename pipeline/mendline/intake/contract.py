@@ -12,10 +12,9 @@ from mendline.intake.sealing import seal
 from mendline.intake.submission import Submission
 from mendline.intake.testfiles import place, respell
 from mendline.runners.ids import file_for
-from mendline.store.model_names import models_named
+from mendline.store.model_names import reply_folders
 from mendline.values.acceptance import Acceptance
 from mendline.values.errors import UsageError
-from mendline.values.receipt import ReplySource
 from mendline.values.settings import Settings
 from mendline.values.task import Budget, Scope, Task, TestFile
 from mendline.values.text import clip
@@ -72,7 +71,7 @@ def intake(submission: Submission, settings: Settings) -> Contract:
 
 def _reply_folders(settings: Settings) -> Iterator[Path]:
     """Inside the repository, these would join the map, and the prompts would change from one round to the next."""
-    yield from (name.folder for name in models_named(settings) if name.source is not ReplySource.LIVE)
+    yield from reply_folders(settings)
 
 
 def _fingerprint(submission: Submission, task: Task, tree: Tree, sealed: Acceptance) -> str:

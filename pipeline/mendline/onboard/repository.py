@@ -20,7 +20,6 @@ from mendline.values.tree import Tree
 FAST_SECONDS = 30
 _CI_FILES = re.compile(r"\.github/workflows/.*\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml|\.ci/run|Jenkinsfile")
 _PUBLISHES = re.compile(r"""mendline["']?\s+publish\b""")
-_SHELL_CANNOT_RUN = (126, 127)
 
 
 def instructions(tree: Tree) -> Area:
@@ -84,7 +83,7 @@ def feedback(sample: TestRun | SetupError) -> Area:
 def verification(tree: Tree, settings: Settings, lab: Lab | None, sample: TestRun | SetupError) -> Area:
     structured = isinstance(sample, TestRun) and sample.results and not sample.exit_code_only
     runs = {command: lab.command(tree, command, label="check") for command in settings.check} if lab else {}
-    stuck = [command for command, run in runs.items() if run.exit_code in _SHELL_CANNOT_RUN]
+    stuck = [command for command, run in runs.items() if run.never_started]
     no_lint = f"`{stuck[0]}` cannot run in the sandbox." if stuck else "No lint or type command ran."
     seal = "Use pytest, unittest or a command that writes JUnit XML, so that single tests can be sealed with --accept."
     return _area(

@@ -1,6 +1,6 @@
 """The receipt's sentences: what the tests showed, and what they did not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from mendline.values.candidates import Fate
 from mendline.values.evidence import Findings, Pool, Trial
@@ -8,7 +8,7 @@ from mendline.values.layout import belongs_to_tests
 from mendline.values.receipt import Evidence, SuiteExtent, SuiteRecord, Verdict
 from mendline.values.results import Outcome
 from mendline.values.task import Origin
-from mendline.values.text import plural
+from mendline.values.text import plural, some
 
 
 def suite_record(findings: Findings) -> SuiteRecord:
@@ -48,7 +48,7 @@ def summary(verdict: Verdict, evidence: Evidence | None, winner: Trial, pool: Po
 
 def _rejection(findings: Findings) -> str:
     missed = [record for record in findings.sealed if record.patched is not Outcome.PASSED]
-    listed = _few([f"{record.id} ({record.patched})" for record in missed])
+    listed = some([f"{record.id} ({record.patched})" for record in missed])
     slow = any(record.patched is Outcome.TIMED_OUT for record in missed)
     advice = " If it is only slow, raise --timeout." if slow else ""
     return f"The winner does not pass {len(missed)} of {plural(len(findings.sealed), 'sealed test')}: {listed}.{advice}"
@@ -67,10 +67,10 @@ def no_patch_summary(pool: Pool) -> str:
 
 def verified(winner: Trial, pool: Pool, findings: Findings) -> Iterator[str]:
     if sealed := [r.id for r in findings.sealed if r.base.is_failure and r.patched is Outcome.PASSED]:
-        yield f"Sealed tests that fail on the base pass with the patch: {_few(sealed)}"
+        yield f"Sealed tests that fail on the base pass with the patch: {some(sealed)}"
     for origin in (Origin.GIVEN, Origin.GENERATED):
         if tests := [test for each, test in winner.fixed(pool.kept) if each.origin is origin]:
-            yield f"{origin.capitalize()} tests that fail on the base pass with the patch, twice: {_few(tests)}"
+            yield f"{origin.capitalize()} tests that fail on the base pass with the patch, twice: {some(tests)}"
     if passed := len(findings.regression.passed):
         yield f"Existing tests that pass on the base and with the patch: {passed}"
 
@@ -81,7 +81,7 @@ def not_verified(winner: Trial, pool: Pool, findings: Findings) -> Iterator[str]
     elif not any(record.base.is_failure for record in findings.sealed):
         yield "No sealed test is seen to fail on the base, so the acceptance shows no fix."
     if unfixed := [test for _, test in winner.unfixed(pool.kept)]:
-        yield f"These reproduction tests still fail, and may be right: {_few(unfixed)}"
+        yield f"These reproduction tests still fail, and may be right: {some(unfixed)}"
     for each in pool.reproductions:
         if each.origin is Origin.GIVEN and each.file and not each.tests:
             yield f"The given {each.file.path} does not count: {each.reason}."
@@ -91,9 +91,9 @@ def not_verified(winner: Trial, pool: Pool, findings: Findings) -> Iterator[str]
     elif suite.extent is SuiteExtent.PARTIAL:
         yield f"{suite.files_total - suite.files_run} of {plural(suite.files_total, 'test file')} went unchecked."
     if red := _still_red(winner, pool, findings):
-        yield f"These tests fail on the base, so they guard nothing: {_few(red)}"
+        yield f"These tests fail on the base, so they guard nothing: {some(red)}"
     if suite.flaky:
-        yield f"These tests failed with the patch, but their results vary, so they do not count: {_few(suite.flaky)}"
+        yield f"These tests failed with the patch, but their results vary, so they do not count: {some(suite.flaky)}"
     if findings.exit_code_only or findings.regression.exit_code_only or any(each.command for each in pool.kept):
         yield "A command gave only an exit code, which is weaker evidence than a result for each test."
 
@@ -109,22 +109,18 @@ def concerns(winner: Trial, pool: Pool, findings: Findings) -> Iterator[str]:
     prefix = "The reviewer refuted it" if winner.refuted else "The reviewer"
     yield from (f"{prefix}: {concern}" for concern in winner.concerns)
     if winner.hardcoded:
-        yield f"The patch may hard-code a test's input: {_few(winner.hardcoded)}"
+        yield f"The patch may hard-code a test's input: {some(winner.hardcoded)}"
     if tests := list(filter(belongs_to_tests, winner.candidate.patch.paths)):
-        yield f"The patch changes tests, so they may pass for that reason alone: {_few(tests)}"
+        yield f"The patch changes tests, so they may pass for that reason alone: {some(tests)}"
     if findings.changed_checks:
-        yield f"The patch changes files that an acceptance command names: {_few(findings.changed_checks)}"
+        yield f"The patch changes files that an acceptance command names: {some(findings.changed_checks)}"
     if findings.superseded:
-        yield f"It breaks tests that the acceptance rewrites or removes: {_few(findings.superseded)}"
+        yield f"It breaks tests that the acceptance rewrites or removes: {some(findings.superseded)}"
     rivals = [trial for trial in pool.contenders if trial is not winner and trial.fixed(pool.kept)]
     shared = [r.id for r in winner.regression.broke if all(r.id in _broken(rival) for rival in rivals)]
     if rivals and (shared := [test for test in shared if test not in findings.superseded]):
-        yield f"Every candidate that shows a fix breaks these tests, which may be outdated: {_few(shared)}"
+        yield f"Every candidate that shows a fix breaks these tests, which may be outdated: {some(shared)}"
 
 
 def _broken(trial: Trial) -> set[str]:
     return {result.id for result in trial.regression.broke}
-
-
-def _few(items: Sequence[str]) -> str:
-    return ", ".join(items[:3]) + (f" and {len(items) - 3} more" if len(items) > 3 else "")

@@ -37,3 +37,7 @@ def models_named(settings: Settings) -> list[ModelName]:
     """The main model first, then those of single stages, each once."""
     names = (settings.model, *settings.stage_models.values())
     return [ModelName(name) for name in dict.fromkeys(filter(None, names))]
+
+
+def reply_folders(settings: Settings) -> list[Path]:
+    return [name.folder for name in models_named(settings) if name.source is not ReplySource.LIVE]

@@ -13,12 +13,12 @@ from pydantic import ValidationError
 from mendline.checkout.snapshot import RUN_MARKER
 from mendline.store.files import json_bytes, json_object, read_if_present, write_atomic, writing
 from mendline.store.manifest import Manifest, changes, describe_run
-from mendline.store.model_names import REQUESTS_FILE, RESULTS_FILE, models_named
+from mendline.store.model_names import REQUESTS_FILE, RESULTS_FILE, reply_folders
 from mendline.store.names import folder_name, hashed_name
 from mendline.store.places import ignore_in_git
 from mendline.store.task import TaskFolder
 from mendline.values.errors import UsageError
-from mendline.values.receipt import FORMAT_VERSION, Receipt, ReplySource, Verdict
+from mendline.values.receipt import FORMAT_VERSION, Receipt, Verdict
 from mendline.values.settings import Request, Settings
 
 _MANIFEST = "run.json"
@@ -112,7 +112,7 @@ def _check_place(path: Path, settings: Settings) -> None:
 
 
 def _holds_only_replies(path: Path, settings: Settings) -> bool:
-    folders = [name.folder.resolve() for name in models_named(settings) if name.source is not ReplySource.LIVE]
+    folders = [folder.resolve() for folder in reply_folders(settings)]
     allowed = {folder.relative_to(path).parts[0] for folder in folders if path in folder.parents}
     if path in folders:
         allowed |= {REQUESTS_FILE, RESULTS_FILE, *Request}

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from mendline.values.candidates import Candidate
 from mendline.values.receipt import ReproductionFate, SealedTestRecord
-from mendline.values.results import Outcome, TestResult
+from mendline.values.results import Outcome, TestResult, file_of
 from mendline.values.task import Origin, TestFile
 
 
@@ -66,7 +66,7 @@ class Comparison:
         return replace(
             self,
             files=self.files - gone,
-            passed=frozenset(id for id in self.passed if id.partition("::")[0] not in gone),
+            passed=frozenset(id for id in self.passed if file_of(id) not in gone),
             broke=tuple(result for result in self.broke if result.path not in gone),
             failing_on_base=tuple(result for result in self.failing_on_base if result.path not in gone),
         )

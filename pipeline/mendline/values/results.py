@@ -87,6 +87,11 @@ class TestRun:
     def failures(self) -> tuple[TestResult, ...]:
         return tuple(result for result in self.results if result.outcome.is_failure)
 
+    @property
+    def never_started(self) -> bool:
+        """The shell did not find the command, or could not execute it."""
+        return self.exit_code in (126, 127)
+
     def outcome(self, id: str) -> Outcome:
         return self.by_id[id].outcome if id in self.by_id else Outcome.MISSING
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mendline.values.receipt import CauseRecord, FailureKind
@@ -82,10 +82,6 @@ def signature(failure: TestResult) -> str:
 def needs_the_outside(failures: Iterable[TestResult]) -> bool:
     """Whether each one fails for want of a package, a network or a disk."""
     return all(_OUTSIDE_WORLD.search(f"{failure.exception} {failure.detail[-600:]}") for failure in failures)
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _digest(*parts: object) -> str:

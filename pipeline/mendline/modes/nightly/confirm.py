@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mendline.modes.nightly.causes import Cause, needs_the_outside, some
+from mendline.modes.nightly.causes import Cause, needs_the_outside
 from mendline.modes.nightly.find import Survey
 from mendline.modes.nightly.minimize import minimize
 from mendline.modes.nightly.probe import Probe, own_result
 from mendline.modes.nightly.state import Unsteady
 from mendline.values.receipt import FailureKind
 from mendline.values.results import Outcome, TestResult, TestRun, file_of
+from mendline.values.text import some
 from mendline.values.tree import Tree
 
 _FEWEST_RERUNS = 3

@@ -7,7 +7,7 @@ from functools import partial
 
 from mendline.checkout.history import Graph, is_shallow, read_commit
 from mendline.modes.nightly.bisection import Found, Mark, bisect
-from mendline.modes.nightly.causes import WORKING_TREE, Blame, Cause, needs_the_outside, some
+from mendline.modes.nightly.causes import WORKING_TREE, Blame, Cause, needs_the_outside
 from mendline.modes.nightly.green import Range, look, search_back
 from mendline.modes.nightly.past import Past, Tests, differing, tree_at
 from mendline.modes.nightly.probe import own_result
@@ -16,7 +16,7 @@ from mendline.values.layout import belongs_to_tests
 from mendline.values.receipt import FailureKind
 from mendline.values.results import Outcome, file_of
 from mendline.values.settings import RunnerKind
-from mendline.values.text import plural
+from mendline.values.text import plural, some
 
 DEEPEN = "This clone is shallow: run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".f90")

@@ -10,7 +10,6 @@ from mendline.values.results import Ending, Outcome, TestResult, TestRun
 from mendline.values.settings import Settings
 from mendline.values.tree import Tree
 
-_SHELL_CANNOT_RUN = (126, 127)
 _SECONDS_FOR_A_PART = 900
 _SECONDS_FOR_THE_WHOLE = 3600
 _MARGIN = 3
@@ -59,7 +58,7 @@ def from_suite(lab: Lab, tree: Tree, settings: Settings) -> Survey:
 def with_checks(survey: Survey, lab: Lab, tree: Tree, checks: Sequence[str]) -> Survey:
     for command in checks:
         run = lab.command(tree, command, label="check")
-        if run.exit_code in _SHELL_CANNOT_RUN or run.ending is Ending.TIMED_OUT:
+        if run.never_started or run.ending is Ending.TIMED_OUT:
             remedy = (
                 "Raise --timeout." if run.ending is Ending.TIMED_OUT else "Install it in the project's environment."
             )

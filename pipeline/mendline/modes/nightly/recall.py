@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mendline.checkout.diffs import DiffError, apply_diff
 from mendline.checkout.history import is_ancestor
-from mendline.modes.nightly.causes import Blame, Cause, signature, some
+from mendline.modes.nightly.causes import Blame, Cause, signature
 from mendline.modes.nightly.probe import Probe
 from mendline.modes.nightly.state import Attempt, Tried
 from mendline.runners.compare import result_for
@@ -17,6 +17,7 @@ from mendline.values.receipt import CandidateRecord, FailureKind, Receipt, Verdi
 from mendline.values.results import Outcome, TestResult, file_of
 from mendline.values.settings import Settings
 from mendline.values.task import Origin
+from mendline.values.text import some
 from mendline.values.tree import Tree
 
 _SEARCH = {"model", "stage_models", "effort", "candidates", "off", "allow", "deny", "allow_tests", "max_changed_lines"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mendline.intake.contract import intake
 from mendline.intake.submission import Submission
-from mendline.modes.nightly.causes import Cause, some
+from mendline.modes.nightly.causes import Cause
 from mendline.modes.nightly.culprit import Culprit
 from mendline.modes.nightly.objective import objective, title
 from mendline.modes.nightly.probe import Probe
@@ -21,6 +21,7 @@ from mendline.values.candidates import Fate
 from mendline.values.receipt import Receipt, Verdict
 from mendline.values.settings import Step
 from mendline.values.task import Origin
+from mendline.values.text import some
 from mendline.values.tree import Tree
 
 _DECLARED_BREAKING = re.compile(r"\A\w+(\([^)]*\))?!:|^BREAKING[ -]CHANGE", re.MULTILINE)

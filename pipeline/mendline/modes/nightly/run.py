@@ -19,10 +19,10 @@ from mendline.runners.junit import read_junit
 from mendline.sandbox.processes import stop_all
 from mendline.session import open_session
 from mendline.store.files import remove_file
-from mendline.store.model_names import models_named
+from mendline.store.model_names import reply_folders
 from mendline.values.errors import UsageError
 from mendline.values.events import Listener
-from mendline.values.receipt import ReplySource, Verdict
+from mendline.values.receipt import Verdict
 from mendline.values.results import TestResult
 from mendline.values.settings import Settings
 from mendline.values.tree import Tree
@@ -57,8 +57,7 @@ def nightly(options: Options, settings: Settings, listener: Listener | None = No
         cap = min(settings.max_time or math.inf, options.deadline * _SHARE_FOR_THE_SEARCH)
         settings = settings.model_copy(update={"max_time": cap})
     state_folder = options.state or default_state(root)
-    replies = [name.folder for name in models_named(settings) if name.source is not ReplySource.LIVE]
-    hide = (state_folder, *options.junit, *replies)
+    hide = (state_folder, *options.junit, *reply_folders(settings))
     today = snapshot(root, hide)
     good = _good_commit(options.good, today) if options.good else None
     report = [result for file in options.junit for result in _read_report(file, today)] if options.junit else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mendline.checkout.history import is_ancestor
 from mendline.modes.nightly import find
-from mendline.modes.nightly.causes import Cause, signature, some
+from mendline.modes.nightly.causes import Cause, signature
 from mendline.modes.nightly.confirm import Confirmed, confirm
 from mendline.modes.nightly.explain import explain
 from mendline.modes.nightly.outcome import EARLIER_RECEIPT
@@ -30,7 +30,7 @@ from mendline.values.errors import MendlineError, SetupError
 from mendline.values.failures import describe
 from mendline.values.receipt import BaseRecord, FailureKind, Receipt, Verdict
 from mendline.values.results import Outcome, TestResult
-from mendline.values.text import plural
+from mendline.values.text import plural, some
 from mendline.values.tree import Tree
 
 SUITE = "suite"

@@ -10,7 +10,6 @@ from itertools import islice
 from mendline.checkout.diff_lines import Replacement, blob_lines
 from mendline.checkout.diffs import Hunk, changed_lines, changed_spans, hunks, patch_of, render_diff
 from mendline.intake.contract import Contract
-from mendline.modes.nightly.causes import some
 from mendline.modes.nightly.culprit import Culprit
 from mendline.modes.nightly.minimize import minimize
 from mendline.modes.nightly.probe import Probe
@@ -20,6 +19,7 @@ from mendline.validate.guards import Guards
 from mendline.values.candidates import Candidate
 from mendline.values.results import Outcome
 from mendline.values.task import GivenPatch, Origin
+from mendline.values.text import some
 from mendline.values.tree import FileChange, Patch, Span
 
 _MOST_STARTS = 24

@@ -11,7 +11,6 @@ from mendline.values.results import Ending, TestRun
 from mendline.values.text import clip
 from mendline.values.tree import Patch, Tree
 
-_SHELL_CANNOT_RUN = (126, 127)
 _NEVER_STARTED = re.compile(
     r"^\S*python[\d.]*: (No module named|can't open file) .*|^\S*sh: .*(not found|cannot open|[Ss]yntax error).*"
     r"|^usage: .*|.*\berror: (unrecognized|unexpected) argument.*",
@@ -50,7 +49,7 @@ def _require_working(command: str, base: TestRun) -> None:
     if base.ending is Ending.TIMED_OUT:
         raise SetupError(f"The check {command!r} times out without any patch. Raise --timeout, or check fewer files.")
     complaint = None if _passed(base) else _NEVER_STARTED.search(base.output)
-    if complaint or base.exit_code in _SHELL_CANNOT_RUN:
+    if complaint or base.never_started:
         why = complaint[0].strip()[:200] if complaint else f"exit code {base.exit_code}"
         raise SetupError(
             f"The check {command!r} cannot run ({why}). Install it in the project's environment, or fix it."
