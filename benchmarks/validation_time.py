@@ -3,6 +3,7 @@
 Both sides use one worker, start with no stored test result, and take turns, so that other load slows both alike.
 """
 
+import json
 import os
 import random
 import re
@@ -76,15 +77,24 @@ def ours(pool: PatchPool) -> tuple[float, float]:
     return receipt.seconds, float(pool.is_correct(receipt.winner))
 
 
+def measure(pool: PatchPool, limit: float) -> list[float]:
+    """A pool's two sides are measured together and kept together, so that a long run can resume."""
+    kept = pool.folder / f"times-{limit:g}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps([*ours(pool), *baseline(pool, limit)]))
+    return json.loads(kept.read_text())
+
+
 def main() -> None:
     parser = pool_arguments(__doc__)
     parser.add_argument("--count", type=int, default=45)
     parser.add_argument("--limit", type=float, default=300, help="seconds after which a baseline run is cut off")
     args = parser.parse_args()
-    pools = random.Random(SEED).sample(read_pools(args), args.count)
+    pools = read_pools(args)
+    random.Random(SEED).shuffle(pools)
     rows = []
-    for pool in pools:
-        rows.append((pool.id, *ours(pool), *baseline(pool, args.limit)))
+    for pool in pools[: args.count]:
+        rows.append((pool.id, *measure(pool, args.limit)))
         print(rows[-1], file=sys.stderr)
     total = [sum(row[column] for row in rows) for column in range(1, 5)]
     shown = [(id, f"{a:.1f}", f"{b:g}", f"{c:.1f}", f"{d:.2g}") for id, a, b, c, d in [*rows, ("All", *total)]]

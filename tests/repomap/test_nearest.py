@@ -16,6 +16,13 @@ def test_each_changed_file_gets_its_own_nearest_test(shop):
     assert set(nearest_tests(shop, spans, TESTS)[:2]) == {"tests/test_sales.py", "tests/test_mail.py"}
 
 
+def test_the_names_of_tests_lead_to_code_that_is_called_by_a_string(make_repo):
+    source = "from shop.cli import run\n\n\ndef test_{0}_prints():\n    assert run('{0}')\n"
+    tests = {"tests/test_a.py": source.format("backup"), "tests/test_b.py": source.format("restock")}
+    repomap = map_of(make_repo({"shop/cli.py": "run = print\n", "shop/restock.py": "def handle(): ...\n", **tests}))
+    assert nearest_tests(repomap, [Span("shop/restock.py", 1, 1)], list(tests))[0] == "tests/test_b.py"
+
+
 def test_every_test_is_listed_in_one_order_whatever_is_asked(shop):
     among = [*TESTS, "tests/test_absent.py"]
     for spans in ([], [Span("new.py", 1, 1)], [Span("src/shop/cart.py", 1, 999)]):

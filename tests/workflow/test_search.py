@@ -141,6 +141,7 @@ def test_tests_that_finish_in_time_still_rank_when_a_neighbour_hangs(tmp_path):
 
     assert (receipt.winner, receipt.verdict, receipt.suite.extent) == ("repair-1", "plausible", "partial")
     assert receipt.candidates[0].broke == ("tests/test_stats.py::StatsTest::test_odd",)
+    assert "passed, but no file ran to its end" in receipt.summary
 
 
 def test_coverage_finds_the_test_that_the_graph_misses(tmp_path, monkeypatch):

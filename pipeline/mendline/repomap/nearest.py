@@ -7,11 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from mendline.repomap.build import RepoMap
 from mendline.repomap.links import path_of
 from mendline.repomap.modules import shared_depth
-from mendline.repomap.outline import Symbol
+from mendline.repomap.outline import Outline, Symbol
 from mendline.repomap.words import terms
 from mendline.values.tree import Span
 
-WEIGHTS = {"name": 3.0, "folder": 2.0, "imports": 2.0, "uses": 1.0, "mentions": 2.0, "callers": 1.0, "beside": 1.0}
+WEIGHTS = {
+    "name": 3.0,
+    "folder": 2.0,
+    "imports": 2.0,
+    "uses": 1.0,
+    "mentions": 2.0,
+    "callers": 1.0,
+    "beside": 1.0,
+    "titles": 3.0,
+}
 _FILLER = frozenset({"test", "spec", "init", "index", "mod", "src", "lib", "main", "unittest"})
 _MOST_CALLERS = 12
 
@@ -41,6 +50,7 @@ def nearness(repomap: RepoMap, spans: Sequence[Span], among: Sequence[str]) -> d
     defined = [symbol.short_name for symbol in repomap.outline(path).symbols]
     own_names = [name for name in defined if len(links.named.get(name, ())) <= 2]
     here = path.split("/")[:-1]
+    subject = [*(stem or folders[-1:]), *terms(" ".join(_names(changed)))]
     return {
         "name": _alike(stem or folders[-1:], {test: own or outer[-1:] for test, (outer, own) in words.items()}),
         "folder": _alike([*folders, *stem], {test: [*outer, *own] for test, (outer, own) in words.items()}),
@@ -49,7 +59,14 @@ def nearness(repomap: RepoMap, spans: Sequence[Span], among: Sequence[str]) -> d
         "mentions": _overlap(_names(changed), used),
         "callers": _overlap(_names(callers), used),
         "beside": {test: shared_depth(here, test.split("/")) / len(here) for test in among if here},
+        "titles": _overlap(subject, {test: _title_words(repomap.outlines[test]) for test in indexed}),
     }
+
+
+def _title_words(outline: Outline) -> Counter[str]:
+    """A test's name tells its subject even where no call does, as when a command or a plugin is named in a string."""
+    titles = (symbol.short_name for symbol in outline.symbols if "test" in symbol.short_name.lower())
+    return Counter(word for title in titles for word in set(terms(title)))
 
 
 def _names(symbols: Iterable[Symbol]) -> list[str]:

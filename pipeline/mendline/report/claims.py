@@ -40,7 +40,9 @@ def summary(verdict: Verdict, evidence: Evidence | None, winner: Trial, pool: Po
         return f"{shown}{lost}. The repository has no tests to guard against regressions."
     extent = "the whole suite"
     if suite.extent is SuiteExtent.PARTIAL:
-        extent = f"part of the suite ({suite.files_run} of {plural(suite.files_total, 'file')})"
+        files = f"{suite.files_run} of {plural(suite.files_total, 'file')}"
+        tests = f"{plural(suite.tests_passed, 'test')} passed, but no file ran to its end"
+        extent = f"part of the suite ({tests if suite.tests_passed and not suite.files_run else files})"
     if not (broke or suite.tests_passed) and _still_red(winner, pool, findings):
         extent += ", where no other test passes on the base"
     return f"{shown}. It breaks {plural(len(broke), 'test') if broke else 'nothing'} in {extent}."
