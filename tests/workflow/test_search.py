@@ -141,7 +141,14 @@ def test_tests_that_finish_in_time_still_rank_when_a_neighbour_hangs(tmp_path):
 
     assert (receipt.winner, receipt.verdict, receipt.suite.extent) == ("repair-1", "plausible", "partial")
     assert receipt.candidates[0].broke == ("tests/test_stats.py::StatsTest::test_odd",)
-    assert "passed, but no file ran to its end" in receipt.summary
+
+
+def test_summary_counts_tests_when_no_file_finished(tmp_path):
+    project = Project(tmp_path, {"tests/test_zz.py": checks("__import__('time').sleep(600)")})
+
+    receipt = project.repair(RIGHT, timeout=4, suite_budget=0, effort="low")
+
+    assert f"({receipt.suite.tests_passed} tests passed, but no file ran to its end)" in receipt.summary
 
 
 def test_coverage_finds_the_test_that_the_graph_misses(tmp_path, monkeypatch):
