@@ -90,6 +90,16 @@ def test_failed_and_torn_results_are_asked_again_and_answered_ones_are_kept(run_
     assert process.gateway.spend.usd == pytest.approx(5 * (10 * 2.5e-6 + 100 * 10e-6) / 2)
 
 
+def test_results_that_cannot_be_read_are_named_before_they_are_paid_for_again(run_round, start, folder):
+    first, second = map(result, run_round(["bug"], questions(2))[2])
+    first["response"]["status_code"] = "200"
+    answer(folder, [first], tail=f"\n{json.dumps([second])}\n{json.dumps(second)},\n".encode())
+    with pytest.raises(Waiting, match="2 lines of the results could not be read, starting at line 3"):
+        start(model=f"batch:{folder}").texts(questions(2), "bug")
+    answer(folder, [second])
+    assert run_round(["bug"], questions(2))[1] == {"bug": ["a reply"] * 2}
+
+
 def test_results_are_kept_for_a_task_that_sits_a_round_out(run_round, folder):
     answer(folder, list(map(result, run_round(["one", "two"], questions())[2])))
     assert run_round(["one"], questions())[0].gateway.spend.calls == 2

@@ -14,7 +14,7 @@ from mendline.store.files import json_bytes, json_object, read_if_present, text_
 from mendline.store.model_names import REQUESTS_FILE, RESULTS_FILE, ModelName
 from mendline.store.task import TaskFolder
 from mendline.values.errors import Waiting
-from mendline.values.text import decode
+from mendline.values.text import decode, plural
 
 _MOST_REQUESTS = 50_000
 _MOST_BYTES = 200_000_000
@@ -32,8 +32,11 @@ class Batch:
         self._failures: dict[str, str] = {}
         self._requests: dict[str, bytes] = {}
         self._lock = threading.Lock()
-        for id, line in _result_lines(read_if_present(self._folder / RESULTS_FILE) or b""):
-            if failure := _failure(line):
+        self._unread: list[int] = []
+        for number, line in _result_lines(read_if_present(self._folder / RESULTS_FILE) or b""):
+            if not isinstance(id := dig(line, "custom_id"), str):
+                self._unread.append(number)
+            elif failure := _failure(line):
                 self._failures[id] = failure
             else:
                 self._answers.setdefault(id, dig(line, "response", "body"))
@@ -51,7 +54,7 @@ class Batch:
         call.folder.pending.save(Exchange(record, call.prompt.text, reply=""))
         with self._lock:
             self._requests[id] = json_bytes(self._request(id, call)) + b"\n"
-        raise Waiting(f"Waiting for {self._folder / RESULTS_FILE} to answer {self._folder / REQUESTS_FILE}.")
+        raise Waiting(self._why_waiting())
 
     def stands_by(self, task_id: str, stored: Exchange) -> bool:
         return True
@@ -73,6 +76,16 @@ class Batch:
             while size > _MOST_BYTES:
                 size -= len(lines.pop())
             write_atomic(self._folder / REQUESTS_FILE, b"".join(lines))
+
+    def _why_waiting(self) -> str:
+        """A line that cannot be read may hold a reply that is paid for, so it is not passed over in silence."""
+        waiting = f"Waiting for {self._folder / RESULTS_FILE} to answer {self._folder / REQUESTS_FILE}."
+        if not self._unread:
+            return waiting
+        return (
+            f"{waiting} {plural(len(self._unread), 'line')} of the results could not be read, starting at line "
+            f"{self._unread[0]}. Before you submit again, check that each line is one JSON object with a custom_id."
+        )
 
     def _request(self, id: str, call: Call) -> dict[str, object]:
         body = {
@@ -97,13 +110,13 @@ def custom_id(task_id: str, record: ReplyRecord) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", task_id)[: 64 - len(tail)] + tail
 
 
-def _result_lines(data: bytes) -> Iterator[tuple[str, object]]:
+def _result_lines(data: bytes) -> Iterator[tuple[int, object]]:
     # Only a BOM changes the encoding: a line torn inside a character must not make the rest read as Latin-1.
     decoded = decode(data)
     text = decoded.text if decoded and decoded.bom else data.decode(errors="replace")
-    for line in map(json_object, text.split("\n")):
-        if isinstance(id := dig(line, "custom_id"), str):
-            yield id, line
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            yield number, json_object(line)
 
 
 def _failure(line: object) -> str | None:
@@ -111,6 +124,6 @@ def _failure(line: object) -> str | None:
     if error := dig(line, "error") or dig(body, "error"):
         parts = filter(None, (dig(error, "code"), dig(error, "message")))
         return one_safe_line(": ".join(map(str, parts)) or str(error))
-    if status not in (200, None):
+    if status not in (200, "200", None):
         return one_safe_line(f"status {status}")
     return None if read_choices(body) else "the result holds no reply"
