@@ -42,6 +42,17 @@ def test_reviewer_demotes_the_leader(project):
     assert off.winner == "repair-0"
 
 
+def test_a_winner_that_the_reviewer_never_saw_is_marked_so(project):
+    shallow_too = SHALLOW.replace(") / 2", ") * 0.5")
+    replies = (SHALLOW, SHALLOW, shallow_too, shallow_too, RIGHT)
+    unseen = project.repair(*replies, stages={"review": [REFUTED] * 2}, off="early-stop")
+    seen = project.repair(SHALLOW, SHALLOW, RIGHT, stages={"review": [REFUTED, "VERDICT: STANDS"]})
+
+    assert (unseen.winner, seen.winner) == ("repair-4", "repair-2")
+    assert "The reviewer refuted 2 other candidates and did not see this one." in unseen.not_verified
+    assert not [line for line in seen.not_verified if "reviewer" in line]
+
+
 def test_reviewer_cannot_edit_and_its_concerns_reach_the_receipt(project):
     receipt = project.repair(SHALLOW, USELESS, stages={"review": [RIGHT + REFUTED]})
 

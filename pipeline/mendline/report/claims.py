@@ -87,6 +87,8 @@ def not_verified(winner: Trial, pool: Pool, findings: Findings) -> Iterator[str]
     for each in pool.reproductions:
         if each.origin is Origin.GIVEN and each.file and not each.tests:
             yield f"The given {each.file.path} does not count: {each.reason}."
+    if not winner.reviewed and (refuted := sum(trial.refuted for trial in pool.trials)):
+        yield f"The reviewer refuted {plural(refuted, 'other candidate')} and did not see this one."
     suite = suite_record(findings)
     if suite.extent is SuiteExtent.NO_TESTS:
         yield "The repository has no tests, so nothing guards against regressions."

@@ -38,7 +38,7 @@ def _own_fault(trial: Trial, pool: Pool) -> str:
         f"leaves {_some(unfixed)} failing" if unfixed else "",
         f"breaks {_some(broke)}" if broke else "",
         f"hard-codes {trial.hardcoded[0]}" if trial.hardcoded else "",
-        f"refuted: {trial.concerns[0]}" if trial.refuted else "",
+        f"refuted: {trial.concerns[0].removesuffix('.')}" if trial.refuted else "",
     ]
     return ", ".join(filter(None, faults))
 

@@ -41,7 +41,7 @@ ADVANTAGES = {
     "reproductions": "fixes more of the reproduction tests",
     "unbroken": "breaks fewer existing tests",
     "held": "keeps more of the new tests that pass on the base",
-    "unrefuted": "was not refuted by the reviewer",
+    "unrefuted": "has no refutation against it",
     "forward": "fixes forward instead of undoing history",
     "votes": "has more votes",
     "similarity": "is closer to what the other candidates do",
