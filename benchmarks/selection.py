@@ -56,16 +56,17 @@ def main() -> None:
     pairs = list(zip(pools, receipts, strict=True))
     correct = {"Mendline": sum(pool.is_correct(receipt.winner) for pool, receipt in pairs)}
     # With no model the suspects decide nothing, so these variants save the time of finding them.
-    for signal in SIGNALS:
-        correct[f"with `--off {signal}`"] = sum(
-            p.is_correct(p.fix(signal, off=[signal, *Signal]).winner) for p in pools
-        )
+    without = {signal: [(pool, pool.fix(signal, off=[signal, *Signal])) for pool in pools] for signal in SIGNALS}
+    for signal, runs in without.items():
+        correct[f"with `--off {signal}`"] = sum(pool.is_correct(receipt.winner) for pool, receipt in runs)
     bare = [PatchPool(pool.task, pool.candidates, [], pool.folder) for pool in pools]
     correct["with no `--repro`"] = sum(pool.is_correct(pool.fix("no-repro", off=list(Signal)).winner) for pool in bare)
     correct["Baseline: random"] = sum(chance(pool, [0] * len(pool.candidates)) for pool in pools)
     correct["Baseline: vote"] = sum(chance(pool, plain_votes(pool)) for pool in pools)
+    # The baseline has no guards, so it needs the test results of the candidates that ours refuse.
     correct["Baseline: most reproductions fixed, then vote"] = sum(
-        chance(pool, list(zip(reproductions_fixed(receipt), plain_votes(pool), strict=True))) for pool, receipt in pairs
+        chance(pool, list(zip(reproductions_fixed(receipt), plain_votes(pool), strict=True)))
+        for pool, receipt in without["guards"]
     )
     given = Counter(str(receipt.verdict) for receipt in receipts)
     right = Counter(str(receipt.verdict) for pool, receipt in pairs if pool.is_correct(receipt.winner))

@@ -1,6 +1,7 @@
 """The time to validate a pool, beside running every candidate in a fresh copy against a list fixed beforehand.
 
 Both sides use one worker, start with no stored test result, and take turns, so that other load slows both alike.
+Run `benchmarks.selection` first: it warms the index and the bytecode.
 """
 
 import json
@@ -14,6 +15,7 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from statistics import median
 
 from benchmarks.common import RELEASE_NOTE, table, write_result
 from benchmarks.pools import PatchPool, pool_arguments, read_pools
@@ -97,7 +99,7 @@ def main() -> None:
         rows.append((pool.id, *measure(pool, args.limit)))
         print(rows[-1], file=sys.stderr)
     total = [sum(row[column] for row in rows) for column in range(1, 5)]
-    shown = [(id, f"{a:.1f}", f"{b:g}", f"{c:.1f}", f"{d:.2g}") for id, a, b, c, d in [*rows, ("All", *total)]]
+    shown = [(id, f"{a:.1f}", f"{b:g}", f"{c:.1f}", f"{round(d, 1):g}") for id, a, b, c, d in [*rows, ("All", *total)]]
     write_result(
         "validation-time",
         "The time to validate a pool",
@@ -106,8 +108,9 @@ def main() -> None:
         "preflight, localization and the runs on the base, with a warm index and bytecode. The baseline copies the "
         f"repository for each candidate and runs the reproductions, then up to {MOST_FILES} test files that import a "
         f"changed module. In its favour, it has no sandbox, never runs the base, and is cut off after {args.limit:g} s "
-        "a run. Each side has one worker.",
-        f"Mendline takes {total[0] / total[2]:.2f} of the baseline's time.",
+        "a run. Each side has one worker. The baseline's ties are split evenly.",
+        f"Mendline takes {total[0] / total[2]:.2f} of the baseline's time in all, and "
+        f"{median(row[1] / row[3] for row in rows):.2f} on the median pool.",
         table(("Pool", "Mendline, s", "Correct", "Baseline, s", "Correct"), shown),
     )
 
