@@ -2,9 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from mendline.checkout.snapshot import at_commit, snapshot
 from mendline.config import override
@@ -39,7 +37,8 @@ def intake(submission: Submission, settings: Settings) -> Contract:
     if not submission.text.strip():
         raise UsageError(f"The issue {submission.id!r} is empty. Describe the bug.")
     settings = override(settings, submission.settings, f"task {submission.id!r}")
-    tree = snapshot(submission.repo, hide=[*submission.hide, *_reply_folders(settings)])
+    # Reply folders inside the repository would join the map, and the prompts would change from one round to the next.
+    tree = snapshot(submission.repo, hide=[*submission.hide, *reply_folders(settings)])
     if submission.commit:
         tree = at_commit(tree, submission.commit)
     submission = replace(submission, failing=tuple(respell(test, tree, submission.repo) for test in submission.failing))
@@ -67,11 +66,6 @@ def intake(submission: Submission, settings: Settings) -> Contract:
         leads=submission.leads,
     )
     return Contract(task, base, sealed, settings, _fingerprint(submission, task, tree, sealed))
-
-
-def _reply_folders(settings: Settings) -> Iterator[Path]:
-    """Inside the repository, these would join the map, and the prompts would change from one round to the next."""
-    yield from reply_folders(settings)
 
 
 def _fingerprint(submission: Submission, task: Task, tree: Tree, sealed: Acceptance) -> str:
