@@ -3,7 +3,7 @@
 import json
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,11 @@ def read_rows(path: Path) -> list[Row]:
 
 def percent(part: float, whole: float) -> str:
     return f"{100 * part / whole:.1f}" if whole else "n/a"
+
+
+def share(rows: Sequence[Row], holds: Callable[[Row], object]) -> str:
+    count = sum(bool(holds(row)) for row in rows)
+    return f"{count} of {len(rows)} ({percent(count, len(rows))}%)" if rows else "n/a"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

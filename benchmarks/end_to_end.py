@@ -1,10 +1,11 @@
 """The workflow beside a single prompt, on mined tasks, with one model for both.
 
+The first file's tasks also run with steps switched off, and their winners are challenged a second time.
+
 With `--model batch:DIR` it exits 4 while requests wait. Run it again as results arrive.
 """
 
 import argparse
-import random
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -13,22 +14,25 @@ from pathlib import Path
 
 from benchmarks.attack import Target, attack, tests_with
 from benchmarks.common import Row, read_rows
-from benchmarks.end_to_end_page import ARMS, write_page
+from benchmarks.end_to_end_page import ONE_PROMPT, WITHOUT, WORKFLOW, write_page
 from mendline import Receipt, Verdict
 from mendline.modes.eval.checkouts import with_checkout
-from mendline.modes.eval.dataset import Instance, Subset, load_dataset
+from mendline.modes.eval.dataset import load_dataset
 from mendline.services.store.run import read_run
 from mendline.services.store.task import TaskFolder
 from mendline.values.receipt import ChallengeFate
 from mendline.values.settings import Settings
 from mendline.values.text import CHARS_PER_TOKEN
 
-SEED = 2026
 SHORTEST_CACHED = 1024
 """Providers cache no prefix of fewer tokens."""
 AFTER_THE_FREEZE = "accept,checks"
 """These steps take time, and cannot change the winner or its grade."""
-HELD = (ChallengeFate.COUNTEREXAMPLE, ChallengeFate.STILL_FAILING)
+OPTIONS = {
+    WORKFLOW: ("--grade-candidates", "--off", AFTER_THE_FREEZE),
+    ONE_PROMPT: ("--preset", ONE_PROMPT),
+    **{arm: ("--off", f"{step},review,{AFTER_THE_FREEZE}") for step, arm in WITHOUT.items()},
+}
 
 
 def model_for(args: argparse.Namespace, run: Path) -> str:
@@ -57,7 +61,7 @@ def row_of(folder: TaskFolder, receipt: Receipt) -> Row:
     return {
         "task": receipt.task_id,
         "resolved": bool(receipt.resolved),
-        "verdict": (receipt.ranking_verdict or receipt.verdict) if receipt.grading else Verdict.WAITING,
+        "verdict": receipt.ranking_verdict or receipt.verdict,
         "confidence": receipt.ranking_confidence,
         "first_candidate": resolved.get("repair-0", False),
         "before_challenge": resolved.get(challenged or "", False),
@@ -68,61 +72,34 @@ def row_of(folder: TaskFolder, receipt: Receipt) -> Row:
     }
 
 
-def second_challenge(winners: Sequence[tuple[Instance, str]], out: Path, args: argparse.Namespace) -> list[Row] | None:
-    """For each winner, how many new tests fail with it, and how many of those the project's own fix passes."""
-    targets = [Target(instance.submission, patch) for instance, patch in winners]
-    receipts = attack(targets, model_for(args, out), out, args.workers)
-    if any(receipt.verdict is Verdict.WAITING for receipt in receipts.values()):
+def second_challenge(
+    tasks: Path, receipts: Sequence[Receipt], work: Path, args: argparse.Namespace
+) -> list[Row] | None:
+    """For each receipt's patch, what a new review's tests show. None while replies are awaited."""
+    dataset = load_dataset(str(tasks))
+    instances = (with_checkout(dataset.instance(receipt.task_id), Settings(), "") for receipt in receipts)
+    targets = [Target(each.submission, r.patch, each.gold) for each, r in zip(instances, receipts, strict=True)]
+    return attack(targets, model_for(args, work / "second"), work / "second", args.workers)
+
+
+def measure(tasks: Path, args: argparse.Namespace, *, is_first: bool) -> list[Row] | None:
+    """A row for each task in each arm. None while replies are awaited."""
+    work, marks = args.work.resolve() / tasks.stem, {row["instance_id"]: row["marks"] for row in read_rows(tasks)}
+    done = []
+    for arm in OPTIONS if is_first else (WORKFLOW, ONE_PROMPT):
+        evaluate(tasks, work / arm, args, *OPTIONS[arm])
+        done += [(arm, folder, folder.receipt()) for folder in read_run(work / arm).tasks]
+    if any(receipt.verdict is Verdict.WAITING for _, _, receipt in done):
         return None
-    replies, controls = out.with_name("true-fix-replies"), {}
-    for target, (instance, _) in zip(targets, winners, strict=True):
-        if tests_with(receipts[target.id], *HELD):
-            control = controls[target.id] = Target(instance.submission, instance.gold, tag=target.id)
-            file = replies / control.id / "review" / "0.md"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(f"``````\n{receipts[target.id].challenges[0].code}``````\n", encoding="utf-8")
-    checked = (
-        attack(list(controls.values()), f"replay:{replies}", out.with_name("true-fix"), args.workers)
-        if controls
-        else {}
-    )
-
-    def names(receipt: Receipt, *fates: ChallengeFate) -> set[str]:
-        return {test.partition("::")[2] for test in tests_with(receipt, *fates)}
-
-    rows = []
-    for target in targets:
-        failing = names(receipts[target.id], *HELD)
-        fair = names(checked[controls[target.id].id], ChallengeFate.SURVIVED) if failing else set()
-        rows.append({"second_failing": len(failing), "second_fair": len(failing & fair)})
-    return rows
-
-
-def solve(tasks: Path, work: Path, args: argparse.Namespace) -> None:
-    evaluate(tasks, work / "workflow", args, "--grade-candidates", "--off", AFTER_THE_FREEZE)
-    evaluate(tasks, work / "prompt-only", args, "--preset", "prompt-only")
-
-
-def measure(tasks: Path, work: Path, second: int, args: argparse.Namespace) -> list[Row] | None:
-    """A row for each task in each arm, with `second` tasks' winners attacked again. None while replies are awaited."""
-    marks = {row["instance_id"]: row.get("marks", []) for row in read_rows(tasks)}
-    folders = [(arm, folder) for arm in ARMS for folder in read_run(work / arm).tasks if folder.task_id in marks]
-    done = [({"set": tasks.stem, "arm": arm}, folder, folder.receipt()) for arm, folder in folders]
-    drawn = random.Random(SEED).sample(sorted(marks), min(second, len(marks)))
-    if drawn:
-        instances = {
-            each.id: with_checkout(each, Settings(), "")
-            for each in Subset(drawn, "", ":", "1/1").of(load_dataset(str(tasks)))
-        }
-        patched = [(row, receipt) for row, _, receipt in done if receipt.patch and receipt.task_id in drawn]
-        attacked = second_challenge([(instances[r.task_id], r.patch) for _, r in patched], work / "second", args)
-        if attacked is None:
-            return None
-        for (row, _), found in zip(patched, attacked, strict=True):
-            row.update(found)
-    if not args.stored and any(receipt.verdict is Verdict.WAITING for _, _, receipt in done):
+    patched = {(arm, r.task_id): r for arm, _, r in done if is_first and r.patch and arm in (WORKFLOW, ONE_PROMPT)}
+    if (found := second_challenge(tasks, list(patched.values()), work, args)) is None:
         return None
-    return [{**row, **row_of(folder, receipt), "marks": marks[receipt.task_id]} for row, folder, receipt in done]
+    second = dict(zip(patched, found, strict=True))
+    return [
+        {"set": tasks.stem, "arm": arm, **row_of(folder, receipt), "marks": marks[receipt.task_id]}
+        | {"second": second.get((arm, receipt.task_id))}
+        for arm, folder, receipt in done
+    ]
 
 
 def main() -> None:
@@ -130,19 +107,12 @@ def main() -> None:
     parser.add_argument("tasks", type=Path, nargs="+", help="files from `mendline mine`, each reported by itself")
     parser.add_argument("--model", required=True)
     parser.add_argument("--work", type=Path, required=True, help="keeps the runs, so that the benchmark resumes")
-    parser.add_argument("--second", type=int, default=0, help="how many tasks of the first file to challenge again")
-    parser.add_argument("--stored", action="store_true", help="take the runs in --work as they are, finished or not")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
-    sets = []
-    for tasks in args.tasks:
-        work = args.work.resolve() / tasks.stem
-        if not args.stored:
-            solve(tasks, work, args)
-        sets.append(measure(tasks, work, 0 if sets else args.second, args))
+    sets = [measure(tasks, args, is_first=tasks == args.tasks[0]) for tasks in args.tasks]
     if None in sets:
         sys.exit(Verdict.WAITING.exit_code)
-    write_page([row for rows in sets for row in rows], args.model, args.second)
+    write_page([row for rows in sets for row in rows], args.model)
 
 
 if __name__ == "__main__":

@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import mean
 
-from benchmarks.common import Row, percent, table, write_result
+from benchmarks.attack import failing, fair
+from benchmarks.common import Row, share, table, write_result
 from mendline.values.receipt import Confidence
+from mendline.values.steps import Step
 
-ARMS = ("workflow", "prompt-only")
+WORKFLOW, ONE_PROMPT = "workflow", "prompt-only"
+WITHOUT = {step: f"without-{step}" for step in (Step.EVIDENCE, Step.LOOKUP)}
+"""The arms that leave out one step. They also leave out the challenge, which could hide the difference."""
 EASY_CALLS = 4
-
-
-def share(rows: Sequence[Row], holds: Callable[[Row], object]) -> str:
-    count = sum(bool(holds(row)) for row in rows)
-    return f"{count} of {len(rows)} ({percent(count, len(rows))}%)" if rows else "n/a"
 
 
 def calls(row: Row) -> int:
@@ -24,21 +23,19 @@ def resolved(row: Row) -> bool:
     return row["resolved"]
 
 
-def attacked(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if "second_failing" in row]
+def second(rows: Sequence[Row]) -> list[Row]:
+    return [row["second"] for row in rows if row["second"]]
 
 
 FIGURES: dict[str, Callable[[Sequence[Row]], str]] = {
     "Resolved": lambda rows: share(rows, resolved),
-    "Resolved, of those with a real issue's text": lambda rows: share(
-        [row for row in rows if "written-report" not in row["marks"]], resolved
-    ),
     "Tokens a task": lambda rows: f"{mean(row['tokens'] for row in rows):,.0f}",
     "Of those, not cache reads": lambda rows: f"{mean(row['tokens'] - row['cache_reads'] for row in rows):,.0f}",
     "Calls a task": lambda rows: f"{mean(map(calls, rows)):.1f}",
     f"Tasks with at most {EASY_CALLS} calls": lambda rows: share(rows, lambda row: calls(row) <= EASY_CALLS),
-    "Winners that a second challenge breaks": lambda rows: share(attacked(rows), lambda row: row["second_failing"]),
-    "With a test that the true fix passes": lambda rows: share(attacked(rows), lambda row: row["second_fair"]),
+    "Winners that a second challenge breaks": lambda rows: share(second(rows), failing),
+    "... with a test that passes on the base": lambda rows: share(second(rows), lambda row: row["counterexample"]),
+    "... with a test that the project's own fix passes": lambda rows: share(second(rows), fair),
 }
 
 
@@ -54,14 +51,20 @@ def confidence_table(sets: dict[str, list[Row]]) -> str:
     return table(("Resolved at", *sets), [*lines, ("Right patches that earn `high`", *earned)])
 
 
-def steps_table(sets: dict[str, list[Row]]) -> str:
-    steps = {
-        "The first candidate": "first_candidate",
-        "The leader before any challenge": "before_challenge",
-        "The winner": "resolved",
-    }
-    lines = [(name, *(sum(row[key] for row in rows) for rows in sets.values())) for name, key in steps.items()]
-    return table(("Resolved by", *sets), lines)
+def steps_table(rows: Sequence[Row]) -> str:
+    def line(name: str, arm: str, key: str) -> tuple[str, str]:
+        return name, share([row for row in rows if row["arm"] == arm], lambda row: row[key])
+
+    return table(
+        ("Patch", "Resolved"),
+        [
+            line("One prompt", ONE_PROMPT, "resolved"),
+            line("The workflow's first candidate", WORKFLOW, "first_candidate"),
+            line("Its leader before any challenge", WORKFLOW, "before_challenge"),
+            *(line(f"... with `--off {step}`", arm, "resolved") for step, arm in WITHOUT.items()),
+            line("Its winner", WORKFLOW, "resolved"),
+        ],
+    )
 
 
 def differences(ours: Sequence[Row], theirs: Sequence[Row]) -> str:
@@ -75,49 +78,45 @@ def differences(ours: Sequence[Row], theirs: Sequence[Row]) -> str:
     return table(("Task", "Set", "Workflow", "`prompt-only`", "Verdict at the freeze", "Confidence"), lines)
 
 
-def write_page(everything: list[Row], model: str, second: int) -> None:
-    unfinished = sorted({row["task"] for row in everything if row["verdict"] == "waiting"})
-    rows = [row for row in everything if row["task"] not in unfinished]
-    left_out = (
-        f" {len(unfinished)} more had not finished, and are left out of both arms. Long tasks are the harder ones, so "
-        f"this flatters the figures: {', '.join(unfinished)}."
-    )
+def write_page(rows: list[Row], model: str) -> None:
     names = list(dict.fromkeys(row["set"] for row in rows))
+    ours, theirs = ([row for row in rows if row["arm"] == arm] for arm in (WORKFLOW, ONE_PROMPT))
     groups = {
-        (name, arm): [row for row in rows if (row["set"], row["arm"]) == (name, arm)] for name in names for arm in ARMS
+        (name, arm): [row for row in rows if (row["set"], row["arm"]) == (name, arm)]
+        for name in names
+        for arm in (WORKFLOW, ONE_PROMPT)
     }
-    ours, theirs = ([row for row in rows if row["arm"] == arm] for arm in ARMS)
-    sets = {name: groups[name, ARMS[0]] for name in names} | ({"all": ours} if len(names) > 1 else {})
+    sets = {name: groups[name, WORKFLOW] for name in names} | ({"all": ours} if len(names) > 1 else {})
     stages = sum((Counter(row["calls"]) for row in ours), Counter())
-    written = sum("written-report" in row["marks"] for row in ours)
     source = (
-        f"The figures rest on {sum(map(calls, rows))} model-written replies supplied through batch files, and one more "
-        "for each distinct winner that was challenged again. Each was written from the request's text alone. They came "
-        "with no token counts, so tokens are estimated at four characters each, without any reasoning."
+        f"The two arms rest on {sum(map(calls, [*ours, *theirs]))} model-written replies supplied through batch files, "
+        "and the second challenges and the steps that are switched off on more. Each was written from the request's "
+        "text alone. They came with no token counts, so tokens are estimated at four characters each, without any "
+        "reasoning."
         if model.startswith("batch:")
         else f"The model is {model}."
     )
     write_result(
         "end-to-end",
         "End to end, beside a single prompt",
-        f"python -m benchmarks.end_to_end {' '.join(f'{name}.jsonl' for name in names)} --model batch:DIR --work DIR"
-        f" --second {second}",
-        f"{len(ours)} bugs from [the fresh set](../docs/mine.md), at the default effort. {written} of their reports "
-        f"are model-written. {source} A model may know these public projects.{left_out if unfinished else ''}",
+        f"python -m benchmarks.end_to_end {' '.join(f'{name}.jsonl' for name in names)} --model batch:DIR --work DIR",
+        f"{len(ours)} bugs from [the fresh set](../docs/benchmarks.md#fresh-tasks), at the default effort. {source} "
+        "A model may know these public projects.",
         table(
             ("", *(f"{name}: {arm}" for name, arm in groups)),
             [(label, *map(figure, groups.values())) for label, figure in FIGURES.items()],
         ),
         "A cache read is the start that a prompt shares with an earlier one of its task, if that has 1,024 tokens or "
-        f"more. For {second} tasks drawn from `{names[0]}`, each arm's winner is challenged by a new review that sees "
-        "only the report, the code and that patch.",
+        f"more. In `{names[0]}`, each arm's winner is challenged by a new review that sees only the report, the code "
+        "and that patch.",
         "## Confidence",
         "It is taken at the freeze, before any hidden test runs.",
         confidence_table(sets),
         "## What the steps add",
-        steps_table(sets),
-        f"Calls by stage: {', '.join(f'{stage} {count}' for stage, count in stages.most_common())}.",
+        f"On `{names[0]}`. A step that is off changes the prompts, so its patches are new samples.",
+        steps_table([row for row in rows if row["set"] == names[0]]),
+        f"The workflow's calls in all sets: {', '.join(f'{stage} {count}' for stage, count in stages.most_common())}.",
         "## Tasks that either arm loses",
         differences(ours, theirs),
-        rows=everything,
+        rows=rows,
     )
