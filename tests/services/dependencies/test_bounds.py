@@ -6,7 +6,7 @@ from mendline.services.dependencies.npm import NpmEcosystem
 from mendline.services.dependencies.python_bounds import bound_edits
 from mendline.services.dependencies.python_locking import lock_files, relock_script
 from mendline.services.dependencies.ranges import Bound, clauses_of, edited, reverted
-from mendline.services.environments.python_declarations import Declarations
+from mendline.services.environments.python.declarations import Declarations
 from mendline.values.tree import Blob, Tree
 
 PEP621 = '[project]\nname = "shop"\nkeywords = ["a-b"]\ndependencies = [{}]\n'

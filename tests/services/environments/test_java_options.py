@@ -5,7 +5,7 @@ import subprocess
 from mendline.services.environments.java import JavaPlanner
 from mendline.services.environments.planner import Source
 from mendline.services.git.snapshot import snapshot
-from mendline.services.runners.jvm import TUNE_JVM
+from mendline.services.runners.java.runner import TUNE_JVM
 from mendline.values.recipe import ENVIRONMENT
 
 

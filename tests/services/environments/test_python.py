@@ -9,8 +9,8 @@ import jinja2
 import pytest
 
 from mendline.services.environments.planner import Failure, Source
-from mendline.services.environments.python import PythonPlanner
-from mendline.services.environments.python_plan import NO_PYTHON, Install, Plan
+from mendline.services.environments.python.plan import NO_PYTHON, Install, Plan
+from mendline.services.environments.python.planner import PythonPlanner
 from mendline.services.git.snapshot import snapshot
 from mendline.services.store.task import TaskFolder
 from mendline.services.store.trace import Trace

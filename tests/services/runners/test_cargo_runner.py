@@ -7,7 +7,7 @@ import pytest
 
 import mendline
 from mendline.services.git.snapshot import snapshot
-from mendline.services.runners.cargo_runner import CargoRunner
+from mendline.services.runners.cargo.runner import CargoRunner
 from mendline.services.runners.registry import choose_runner
 from mendline.services.runners.runner import Cause, Project, Symptom
 from mendline.values.results import Ending

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from mendline.services.git.snapshot import snapshot
-from mendline.services.runners.go_runner import GoRunner
+from mendline.services.runners.go.runner import GoRunner
 from mendline.services.runners.registry import choose_runner
 from mendline.services.runners.runner import Cause, Project, Selection, Symptom
 from mendline.services.sandbox.jobs import JobResult

@@ -1,5 +1,5 @@
 from mendline.services.git.snapshot import snapshot
-from mendline.services.runners.cargo_inline import inline_tests
+from mendline.services.runners.cargo.inline import inline_tests
 from mendline.services.runners.inline import with_tests
 from mendline.values.tree import Blob, Span
 

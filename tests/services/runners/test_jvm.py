@@ -5,7 +5,7 @@ import pytest
 from mendline.services.environments.java import JavaPlanner
 from mendline.services.environments.planner import Failure, Source
 from mendline.services.git.snapshot import snapshot
-from mendline.services.runners.pom import read_modules, source_digests
+from mendline.services.runners.java.pom import read_modules, source_digests
 from mendline.services.runners.registry import choose_runner
 from mendline.services.runners.runner import Cause, Project, Selection
 from mendline.services.sandbox.jobs import JobResult

@@ -1,7 +1,7 @@
 import pytest
 
-from mendline.services.runners.pytest_runner import PytestRunner
-from mendline.services.runners.python import Interpreter
+from mendline.services.runners.python.pytest_runner import PytestRunner
+from mendline.services.runners.python.runner import Interpreter
 from mendline.stages.challenge.reading import read_review, why_not_counted
 from mendline.values.results import Frame, Outcome, TestResult
 

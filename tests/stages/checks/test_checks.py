@@ -5,8 +5,8 @@ from mendline.report.markdown import receipt_markdown
 from mendline.services.git.patches import render_diff
 from mendline.services.git.snapshot import snapshot
 from mendline.services.runners.probes.values import Value
-from mendline.services.runners.pytest_runner import PytestRunner
-from mendline.services.runners.python import Interpreter
+from mendline.services.runners.python.pytest_runner import PytestRunner
+from mendline.services.runners.python.runner import Interpreter
 from mendline.services.runners.watch import watch_of
 from mendline.stages.checks.behaviour import paired_calls, sample_changes
 from mendline.stages.checks.hunks import omissions

@@ -6,8 +6,8 @@ import pytest
 from mendline.services.briefing import from_reply
 from mendline.services.models.calls import Finish, Reply
 from mendline.services.runners.command_runner import CommandRunner
-from mendline.services.runners.pytest_runner import PytestRunner
-from mendline.services.runners.python import Interpreter
+from mendline.services.runners.python.pytest_runner import PytestRunner
+from mendline.services.runners.python.runner import Interpreter
 from mendline.services.runners.registry import choose_runner
 from mendline.services.runners.runner import Project
 from mendline.stages.reproduce.new_tests import judge

@@ -12,7 +12,7 @@ from mendline.services.dependencies.python import PythonEcosystem
 from mendline.services.environments.node import NodePlanner
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.executor import TestExecutor
-from mendline.services.runners.node_packages import MANIFEST
+from mendline.services.runners.node.packages import MANIFEST
 from mendline.services.runners.runner import Launch
 from mendline.services.sandbox.choose import open_sandbox
 from mendline.services.sandbox.jobs import EXCHANGE

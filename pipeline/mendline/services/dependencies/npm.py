@@ -14,9 +14,9 @@ from mendline.services.dependencies.ecosystem import ANSWER, Package, Versions, 
 from mendline.services.dependencies.ranges import Bound, Clause, Edit, clauses_of, line_end, narrowed
 from mendline.services.environments.node import NodePlanner
 from mendline.services.environments.planner import Failure, Source
-from mendline.services.runners import node_packages
 from mendline.services.runners.executor import TestExecutor
-from mendline.services.runners.node_packages import MANIFEST, lock_file, package_manager, workspaces
+from mendline.services.runners.node import packages as node_packages
+from mendline.services.runners.node.packages import MANIFEST, lock_file, package_manager, workspaces
 from mendline.values.recipe import ENVIRONMENT, Recipe, Step
 from mendline.values.tree import Blob, Tree
 

@@ -20,9 +20,9 @@ from mendline.services.dependencies.python_bounds import bound_edits
 from mendline.services.dependencies.python_locking import lock_files, relock_script
 from mendline.services.dependencies.ranges import Bound, Edit, order
 from mendline.services.environments.planner import Source
-from mendline.services.environments.python_declarations import PROJECT_FILES, Declarations, Kind
-from mendline.services.environments.python_needs import Chooser, name_of
-from mendline.services.environments.python_plan import (
+from mendline.services.environments.python.declarations import PROJECT_FILES, Declarations, Kind
+from mendline.services.environments.python.needs import Chooser, name_of
+from mendline.services.environments.python.plan import (
     Install,
     Plan,
     first_plan,

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from mendline.services.dependencies.ranges import Bound, Clause, Edit, clauses_of, edited, line_end, narrowed
-from mendline.services.environments.python_declarations import Declarations, Kind
-from mendline.services.environments.python_needs import Chooser
+from mendline.services.environments.python.declarations import Declarations, Kind
+from mendline.services.environments.python.needs import Chooser
 
 _MARK = "0.0.777"
 _COMPARISON = r"(?:[<>]=?|[=!~]==?) *[\w.*+!-]+"

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from itertools import takewhile
 
-from mendline.services.environments.python_declarations import Declarations, Kind
+from mendline.services.environments.python.declarations import Declarations, Kind
 
 _NAMES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 _COMPILED_BY = re.compile(r"(?m)^#\s+(?:pip-compile|uv pip compile)\b(.*)")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mendline.services.environments.planner import Failure, Planner, Source
 from mendline.services.runners.commands import parse_command
-from mendline.services.runners.go_runner import GoRunner
+from mendline.services.runners.go.runner import GoRunner
 from mendline.services.runners.runner import Project, Selection
 from mendline.values.recipe import BUILD_CACHE, ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.text import plural

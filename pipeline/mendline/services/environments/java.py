@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mendline.services.environments.planner import Failure, Planner, Source
-from mendline.services.runners import gradle, maven
 from mendline.services.runners.commands import parse_command
-from mendline.services.runners.jvm import (
+from mendline.services.runners.java import gradle, maven
+from mendline.services.runners.java.pom import Module, source_digests
+from mendline.services.runners.java.runner import (
     GET_JDK,
     MAVEN_OPTIONS,
     NO_WRAPPER,
@@ -20,7 +21,6 @@ from mendline.services.runners.jvm import (
     is_disposable,
     unfit_jdk,
 )
-from mendline.services.runners.pom import Module, source_digests
 from mendline.values.recipe import BUILD_CACHE, ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.tree import Tree
 

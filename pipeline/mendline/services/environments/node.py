@@ -6,9 +6,9 @@ import subprocess
 from dataclasses import replace
 
 from mendline.services.environments.planner import Failure, Planner, Source
-from mendline.services.runners.node_packages import MANIFEST, Package, lock_file, package_manager
-from mendline.services.runners.node_runner import warm_up
-from mendline.services.runners.node_tools import JEST_CACHE
+from mendline.services.runners.node.packages import MANIFEST, Package, lock_file, package_manager
+from mendline.services.runners.node.runner import warm_up
+from mendline.services.runners.node.tools import JEST_CACHE
 from mendline.values.recipe import BUILD_CACHE, DOWNLOADS, ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.tree import Tree
 

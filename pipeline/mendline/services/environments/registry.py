@@ -4,7 +4,7 @@ from mendline.services.environments.go import GoPlanner
 from mendline.services.environments.java import JavaPlanner
 from mendline.services.environments.node import NodePlanner
 from mendline.services.environments.planner import Planner
-from mendline.services.environments.python import PythonPlanner
+from mendline.services.environments.python.planner import PythonPlanner
 from mendline.services.environments.rust import RustPlanner
 
 PLANNERS: tuple[Planner, ...] = (

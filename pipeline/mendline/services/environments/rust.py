@@ -5,8 +5,8 @@ import re
 import shlex
 
 from mendline.services.environments.planner import Failure, Planner, Source
-from mendline.services.runners.cargo_project import workspace_folder
-from mendline.services.runners.cargo_runner import CargoRunner
+from mendline.services.runners.cargo.project import workspace_folder
+from mendline.services.runners.cargo.runner import CargoRunner
 from mendline.services.runners.commands import parse_command
 from mendline.services.runners.runner import Project
 from mendline.values.recipe import BUILD_CACHE, ENVIRONMENT, Recipe, Step, Tool

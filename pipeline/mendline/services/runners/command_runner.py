@@ -12,7 +12,7 @@ from mendline.services.runners.commands import JUNIT, TESTS, Command, npm_test_s
 from mendline.services.runners.ids import asked_for
 from mendline.services.runners.junit import read_junit
 from mendline.services.runners.printed import load_symptom
-from mendline.services.runners.python import python_symptom
+from mendline.services.runners.python.runner import python_symptom
 from mendline.services.runners.records import RUNNER_ID, merged, unfinished
 from mendline.services.runners.runner import Cause, Launch, Project, Runner, Selection, Symptom, reason_of
 from mendline.services.sandbox.jobs import JobResult

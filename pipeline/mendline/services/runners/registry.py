@@ -1,15 +1,15 @@
 """The list of runners, and the choice of one for a project."""
 
-from mendline.services.runners.cargo_runner import CargoRunner
+from mendline.services.runners.cargo.runner import CargoRunner
 from mendline.services.runners.command_runner import CommandRunner
 from mendline.services.runners.commands import parse_command
-from mendline.services.runners.go_runner import GoRunner
-from mendline.services.runners.gradle import GradleRunner
-from mendline.services.runners.maven import MavenRunner
-from mendline.services.runners.node_runner import JestRunner, MochaRunner, NodeRunner, VitestRunner
-from mendline.services.runners.pytest_runner import PytestRunner
+from mendline.services.runners.go.runner import GoRunner
+from mendline.services.runners.java.gradle import GradleRunner
+from mendline.services.runners.java.maven import MavenRunner
+from mendline.services.runners.node.runner import JestRunner, MochaRunner, NodeRunner, VitestRunner
+from mendline.services.runners.python.pytest_runner import PytestRunner
+from mendline.services.runners.python.unittest_runner import UnittestRunner
 from mendline.services.runners.runner import Project, Runner
-from mendline.services.runners.unittest_runner import UnittestRunner
 from mendline.values.errors import UsageError
 from mendline.values.settings import RunnerKind
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from mendline.services.runners.executor import TestExecutor
-from mendline.services.runners.python import PythonRunner
+from mendline.services.runners.python.runner import PythonRunner
 from mendline.values.layout import belongs_to_tests
 from mendline.values.results import TestResult, TracedCall, Watch, describe_failures
 from mendline.values.text import CHARS_PER_TOKEN

@@ -9,7 +9,7 @@ from mendline.services.environments.planner import Planner, Source
 from mendline.services.environments.registry import planner_for
 from mendline.services.git.git import git_text
 from mendline.services.runners.commands import parse_command
-from mendline.services.runners.python import interpreter_named
+from mendline.services.runners.python.runner import interpreter_named
 from mendline.services.runners.registry import choose_runner
 from mendline.services.runners.runner import Project
 from mendline.stages.preflight.python import uses_python

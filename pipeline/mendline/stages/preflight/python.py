@@ -18,11 +18,11 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, ValidationError
 
-from mendline.services.environments.python_needs import Chooser, name_of
-from mendline.services.environments.python_plan import compiled_sources, read_project
+from mendline.services.environments.python.needs import Chooser, name_of
+from mendline.services.environments.python.plan import compiled_sources, read_project
 from mendline.services.runners.commands import parse_command
 from mendline.services.runners.environment import Environment, Python
-from mendline.services.runners.python import Interpreter, interpreter_named, sample_of_tests
+from mendline.services.runners.python.runner import Interpreter, interpreter_named, sample_of_tests
 from mendline.services.runners.runner import last_line
 from mendline.services.sandbox.host import read_interpreter
 from mendline.values.errors import SetupError, UsageError

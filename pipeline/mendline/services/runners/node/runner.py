@@ -18,9 +18,9 @@ from typing import ClassVar
 from mendline.services.runners.command_runner import CommandRunner
 from mendline.services.runners.commands import TESTS, Command
 from mendline.services.runners.ids import asked_for
-from mendline.services.runners.node_packages import MANIFEST, Package, package_manager, workspaces
-from mendline.services.runners.node_scripts import Step, unfold, unquoted
-from mendline.services.runners.node_tools import SCRIPT, Invocation, NodeTest, block_end, invocation_of
+from mendline.services.runners.node.packages import MANIFEST, Package, package_manager, workspaces
+from mendline.services.runners.node.scripts import Step, unfold, unquoted
+from mendline.services.runners.node.tools import SCRIPT, Invocation, NodeTest, block_end, invocation_of
 from mendline.services.runners.records import PROBES, RECORDS, RUNNER_ID, merged, read_records, unfinished
 from mendline.services.runners.runner import Cause, Launch, Project, Runner, Selection, Symptom, reason_of
 from mendline.services.sandbox.jobs import JobResult

@@ -13,7 +13,7 @@ from functools import cached_property
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from mendline.services.environments.python_declarations import Declarations, Kind, Listing
+from mendline.services.environments.python.declarations import Declarations, Kind, Listing
 from mendline.values.layout import belongs_to_tests
 
 _MOST_FILES_READ = 400

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.python import (
+from mendline.services.runners.python.runner import (
     Interpreter,
     PythonRunner,
     expand_globs,

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
-from mendline.services.runners.node_packages import Package, matches, workspaces
+from mendline.services.runners.node.packages import Package, matches, workspaces
 from mendline.values.tree import Tree
 
 _TOKEN = re.compile(r"""&&|\|\||[;\n|]|(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\([^)]*\)|`[^`]*`|[<>]&|[^\s'"\\;&|])+|\S""")

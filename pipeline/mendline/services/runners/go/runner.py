@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.go_events import BUILD_ERROR, Events, frames_in, read_events, steady
-from mendline.services.runners.go_project import (
+from mendline.services.runners.go.events import BUILD_ERROR, Events, frames_in, read_events, steady
+from mendline.services.runners.go.project import (
     TEST_FUNCTION,
     Module,
     go_files,

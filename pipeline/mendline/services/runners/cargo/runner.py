@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from importlib.resources import files
 
-from mendline.services.runners.cargo_inline import TEST_ATTRIBUTE, doc_lines, doctests, inline_tests
-from mendline.services.runners.cargo_project import (
+from mendline.services.runners.cargo.inline import TEST_ATTRIBUTE, doc_lines, doctests, inline_tests
+from mendline.services.runners.cargo.project import (
     Package,
     Target,
     included_docs,
@@ -20,7 +20,7 @@ from mendline.services.runners.cargo_project import (
     top_folder,
     workspace_folder,
 )
-from mendline.services.runners.cargo_results import COMPILE_ERROR, Build, Reader, read_build, steady
+from mendline.services.runners.cargo.results import COMPILE_ERROR, Build, Reader, read_build, steady
 from mendline.services.runners.commands import Command
 from mendline.services.runners.records import RUNNER_ID, merged, unfinished
 from mendline.services.runners.runner import (

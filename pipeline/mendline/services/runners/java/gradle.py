@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.jvm import (
+from mendline.services.runners.java.runner import (
     NO_WRAPPER,
     SOURCES,
     TUNE_JVM,

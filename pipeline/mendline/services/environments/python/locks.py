@@ -11,7 +11,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from mendline.services.environments.python_declarations import Declarations, dig, poetry_marker
+from mendline.services.environments.python.declarations import Declarations, dig, poetry_marker
 
 _TOML_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 

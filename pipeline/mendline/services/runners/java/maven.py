@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.jvm import (
+from mendline.services.runners.java.pom import POM, Module, pom_at, read_modules, source_digests
+from mendline.services.runners.java.runner import (
     NO_WRAPPER,
     SOURCES,
     TUNE_JVM,
@@ -21,7 +22,6 @@ from mendline.services.runners.jvm import (
     is_disposable,
     within,
 )
-from mendline.services.runners.pom import POM, Module, pom_at, read_modules, source_digests
 from mendline.services.runners.runner import Launch, Project, Runner, Selection
 from mendline.services.sandbox.jobs import JobResult
 from mendline.values.results import file_of

@@ -14,8 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mendline.services.runners.node_packages import Package, matches
-from mendline.services.runners.node_scripts import Step, program_name, unquoted
+from mendline.services.runners.node.packages import Package, matches
+from mendline.services.runners.node.scripts import Step, program_name, unquoted
 from mendline.values.tree import Tree
 
 SCRIPT = re.compile(r".*(?<!\.d)\.[cm]?[jt]sx?")

@@ -9,9 +9,9 @@ from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ValidationError
 
 from mendline.services.environments.planner import Failure, Planner, Source
-from mendline.services.environments.python_declarations import PROJECT_FILES, Kind
-from mendline.services.environments.python_needs import SEEDED, Chooser, name_of, package_for
-from mendline.services.environments.python_plan import (
+from mendline.services.environments.python.declarations import PROJECT_FILES, Kind
+from mendline.services.environments.python.needs import SEEDED, Chooser, name_of, package_for
+from mendline.services.environments.python.plan import (
     NO_PYTHON,
     Install,
     Plan,

@@ -11,15 +11,15 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.python import (
+from mendline.services.runners.python.runner import (
     Interpreter,
     PythonRunner,
     expand_globs,
     sample_of_tests,
     split_python_command,
 )
+from mendline.services.runners.python.unittest_runner import UnittestRunner, django_runner
 from mendline.services.runners.runner import Launch, Project, Runner, Selection
-from mendline.services.runners.unittest_runner import UnittestRunner, django_runner
 from mendline.values.errors import SetupError
 from mendline.values.tree import Tree
 

@@ -1,0 +1,1 @@
+"""Planning a Python project's environment, from what it declares and what its tests import."""

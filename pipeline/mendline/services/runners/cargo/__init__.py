@@ -1,0 +1,1 @@
+"""Running Rust tests, with Cargo."""

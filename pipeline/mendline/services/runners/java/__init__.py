@@ -1,0 +1,1 @@
+"""Running Java tests, with Maven or Gradle."""

@@ -1,0 +1,1 @@
+"""Running JavaScript and TypeScript tests, with Jest, Vitest, Mocha or Node's own runner."""

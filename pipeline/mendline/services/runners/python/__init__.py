@@ -1,0 +1,1 @@
+"""Running Python tests, with pytest or unittest."""
