@@ -10,9 +10,9 @@ from mendline.modes.nightly.causes import Breakage, differing
 from mendline.modes.nightly.failures import Rerunner, from_suite, with_checks
 from mendline.modes.nightly.releases import ReleaseSearch
 from mendline.modes.nightly.scratch import Scratch, why_not_built
-from mendline.modes.nightly.search import CommitResult, bisect_line
 from mendline.services.dependencies.ecosystem import Versions, Wanted
 from mendline.services.dependencies.ranges import Bound, Clause, Edit, edited, order
+from mendline.services.git.bisection import CommitResult, bisect_line
 from mendline.services.runners.compare import result_for
 from mendline.services.runners.executor import TestExecutor
 from mendline.stages.validate.guards import check_scope

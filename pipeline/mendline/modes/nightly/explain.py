@@ -17,8 +17,8 @@ from mendline.modes.nightly.causes import (
 )
 from mendline.modes.nightly.failures import Rerunner, own_result
 from mendline.modes.nightly.scratch import Scratch
-from mendline.modes.nightly.search import Bisected, CommitResult, bisect
 from mendline.modes.nightly.state import Green
+from mendline.services.git.bisection import Bisected, CommitResult, bisect
 from mendline.services.git.commits import Graph, commits_between, first_parents, is_shallow, read_commit
 from mendline.services.git.git import git_records
 from mendline.services.git.snapshot import changed_submodules

@@ -9,9 +9,10 @@ from functools import cached_property
 from mendline.modes.nightly.causes import Breakage
 from mendline.modes.nightly.failures import Rerunner
 from mendline.modes.nightly.scratch import Scratch, why_not_built
-from mendline.modes.nightly.search import CommitResult, bisect_line, necessary
+from mendline.modes.nightly.search import necessary
 from mendline.services.dependencies.ecosystem import Ecosystem, Versions, Wanted, brought_by
 from mendline.services.dependencies.ranges import order
+from mendline.services.git.bisection import CommitResult, bisect_line
 from mendline.services.runners.compare import result_for
 from mendline.services.runners.executor import TestExecutor
 from mendline.values.errors import SetupError, TransientError

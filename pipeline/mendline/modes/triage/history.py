@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from mendline.modes.nightly.search import CommitResult, bisect
+from mendline.services.git.bisection import CommitResult, bisect
 from mendline.services.git.commits import commits_between, read_commit
 from mendline.services.git.git import git_text
 from mendline.services.git.snapshot import at_commit, snapshot
