@@ -32,7 +32,7 @@ def run(contract: Contract, ctx: TaskContext) -> Receipt:
     if is_attempted(triage, reproductions, ctx):
         reproductions += generated_reproductions(suspects, ctx)
         triage = after_running(triage, reproductions, ctx)
-    if not is_attempted(triage, reproductions, ctx):
+    if not is_attempted(triage, reproductions, ctx) or (ctx.settings.triage_only and not ctx.task.patches):
         return unattempted(triage, Pool(reproductions, briefing=Briefing(suspects)), ctx)
     pool = brief(suspects, Pool(reproductions, given_candidates(ctx)), ctx)
     pool = try_borrowed(pool, contract.borrow, partial(_test_only, ctx=ctx), ctx) or search(pool, ctx)

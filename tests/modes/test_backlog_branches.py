@@ -7,6 +7,7 @@ import pytest
 from mendline.modes.publish.run import Options, publish, review_comments
 from mendline.services.store.run import read_run
 from mendline.values.receipt import Confidence
+from mendline.values.triage import duplicate
 from tests.github_server import point_at
 from tests.modes.test_apply import NUMBERS, apply, edited, statuses, stored
 from tests.pulls_server import PullsServer, bare_remote
@@ -35,9 +36,10 @@ def server(repo, tmp_path, monkeypatch):
 @pytest.fixture
 def backlog(repo, tmp_path):
     question = {"kind": "question", "reason": "It asks why.", "reply": ANSWER}
+    same = {"duplicate_of": "1", "triage": duplicate("1")}
     receipts = [
         stored(repo, "1", edited(5, "five"), title="Five is wrong", issue={"number": 1}, confidence="medium"),
-        receipt(task_id="2", title="Also five, @ada: closes #9", issue={"number": 2}, duplicate_of="1", **NO_PATCH),
+        receipt(task_id="2", title="Also five, @ada: closes #9", issue={"number": 2}, **same, **NO_PATCH),
         receipt(task_id="3", title="Why?", triage=question, **NO_PATCH),
     ]
     return write_run(tmp_path / "run", receipts)
@@ -67,7 +69,8 @@ def test_duplicates_share_a_pull_request_and_a_reply_is_posted_when_asked_and_on
     assert actions(backlog, repo, replies=True) == {"1": "unchanged", "2": "duplicate", "3": "replied"}
     assert actions(backlog, repo, replies=True)["3"] == "unchanged"
     [comment] = server.comments[3]
-    assert (len(server.writes), references(comment["body"])) == (2, [])
+    assert (len(server.writes), references(comment["body"])) == (3, [])
+    assert references(server.comments[2][0]["body"]) == ["as #1"]
     assert "```python\nprint('<b>')\n```" in comment["body"]
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from mendline.report.wording import progress_label
 from mendline.stages.localize.triage import read_triage
-from tests.project import REPRODUCTION, RIGHT, checks, fenced
+from tests.project import REPRODUCTION, RIGHT, Project, checks, fenced
 
 QUESTION = "KIND: question\nREASON: It asks why.\n\n```\nstats.py: median\n```\n\n"
 QUESTION += "REPLY: It takes the upper one.\n\nSee the docs."
@@ -36,6 +37,33 @@ def test_a_question_ends_after_one_call_unless_a_test_fails(project):
     assert (asked.verdict, asked.triage.kind, asked.cost.calls) == ("no_patch", "question", 1)
     assert (asked.triage.reason, asked.triage.reply) == ("It asks why.", "It takes the upper one.\n\nSee the docs.")
     assert (shown.verdict, shown.triage.kind) == ("plausible", "bug")
+    assert (progress_label(asked), progress_label(shown)) == ("question", "")
+
+
+@pytest.mark.parametrize(
+    ("report", "reply", "verdict", "calls"),
+    [
+        ("Why is median([1, 2]) 2?", QUESTION, "no_patch", 1),
+        ("median([1, 2]) is 2. Is that right?", "KIND: bug", "error", 1),
+        ("median([1, 2]) is 2.", QUESTION, "error", 0),
+    ],
+    ids=["question", "bug", "asks nothing"],
+)
+def test_a_question_is_answered_although_the_tests_cannot_run(tmp_path, report, reply, verdict, calls):
+    project = Project(tmp_path, {"tests/__init__.py": "import not_installed\n"})
+    project.issue.write_text(report)
+    receipt = project.fix(model=project.replies(localize=[reply]), no_setup=True)
+
+    assert (receipt.verdict, receipt.cost.calls) == (verdict, calls)
+    assert ("upper one" in receipt.triage.reply) if verdict == "no_patch" else ("not_installed" in receipt.summary)
+
+
+def test_triage_only_runs_the_example_and_a_later_run_goes_on_from_there(project):
+    options = {"model": project.replies(repair=[RIGHT], reproduce=[fenced(REPRODUCTION)]), **QUICK}
+    first = project.fix(triage_only=True, **options)
+
+    assert (progress_label(first), first.reproductions[0].fate, first.candidates) == ("skipped bug", "kept", ())
+    assert project.fix(out=project.out, **options).verdict == "plausible"
 
 
 def test_only_bugs_skips_a_feature(project):
@@ -60,3 +88,4 @@ def test_an_unfaithful_or_impossible_test_dismisses_no_bug(project, retry, verdi
     receipt = project.repair(RIGHT, reproduce=[PASSING], stages={"reproduce_retry": [retry]}, **QUICK)
 
     assert (receipt.verdict, receipt.triage.kind) == (verdict, "bug")
+    assert ("no test could show that it works" in receipt.triage.reply) == (verdict == "unverified")

@@ -136,7 +136,7 @@ class _RunDisplay:
             self._stages.pop(event.task_id, None)
             if event.data["verdict"] == Verdict.WAITING and self._session.settings.batch_api:
                 return  # it runs again in the next round
-            verdict = self._verdicts[event.task_id] = str(event.data["verdict"] or "graded")
+            verdict = self._verdicts[event.task_id] = str(event.data.get("label") or event.data["verdict"] or "graded")
             if event.data.get("stored"):
                 self.finished_earlier += 1
                 return

@@ -11,14 +11,14 @@ from mendline.modes.rounds import through_rounds
 from mendline.modes.solve import amend, announce_stored, explain_failure, finished_receipt, record, solve
 from mendline.services.sandbox.processes import resume_all, stop_all
 from mendline.services.session import Session
-from mendline.services.store.files import text_bytes
 from mendline.services.store.task import TaskFolder
 from mendline.stages.intake.contract import Contract, intake
 from mendline.stages.intake.submission import Submission
+from mendline.stages.repair.borrowed import lent_patch
 from mendline.values.errors import Waiting
 from mendline.values.receipt import Receipt, Spend, Verdict
 from mendline.values.settings import Settings
-from mendline.values.task import GivenPatch, Origin, Task
+from mendline.values.task import GivenPatch, Task
 
 After = Callable[[Submission, Receipt], Receipt]
 """Runs on a task's thread once its receipt is stored, and may store and return a fuller one."""
@@ -121,9 +121,7 @@ def _patch_of(id: str, earlier: Earlier, session: Session) -> GivenPatch | None:
     receipt = earlier[id].result() if id in earlier else session.run.task(id).receipt()
     if receipt and receipt.verdict is Verdict.WAITING:
         raise Waiting(f"It will first try the patch of {id}, whose report is similar. {receipt.summary}")
-    if not (receipt and receipt.patch and receipt.is_fix):
-        return None
-    return GivenPatch(id, text_bytes(receipt.patch), Origin.GENERATED, f"the patch of {id}")
+    return lent_patch(receipt) if receipt else None
 
 
 def _stored_or_solved(

@@ -88,7 +88,10 @@ def _adopt(task: Proposal, after: Receipt, folder: Path) -> Receipt:
     if (folder / "reproductions").is_dir():
         shutil.copytree(folder / "reproductions", task.folder.path / "reproductions", dirs_exist_ok=True)
     command = (after.repeat_command or "").replace(f"/{folder.parent.name}/{folder.name}/", "/")
-    kept = {name: getattr(before, name) for name in ("title", "objective", "issue", "triage", "base")}
+    kept = {name: getattr(before, name) for name in ("title", "objective", "issue", "base")}
+    # A draft reply speaks of the patch, so it is this round's.
+    reply = after.triage.reply if after.triage else ""
+    kept["triage"] = before.triage and before.triage.model_copy(update={"reply": reply})
     total = {"cost": before.cost + after.cost, "cost_by_stage": spent}
     receipt = after.model_copy(update={**kept, **total, "repeat_command": command})
     # With the old fingerprint, running the first command again keeps the revision.

@@ -8,9 +8,11 @@ from functools import partial
 from mendline import workflow
 from mendline.modes.triage.history import with_fixing_commit
 from mendline.report.markdown import receipt_markdown
-from mendline.report.wording import outcome
+from mendline.report.receipt import ended_by
+from mendline.report.wording import outcome, progress_label
 from mendline.services.models.asker import Asker
 from mendline.services.models.calls import Question
+from mendline.services.runners.executor import TestExecutor
 from mendline.services.session import Session, TaskContext
 from mendline.services.store.files import text_bytes
 from mendline.services.store.task import TaskFolder
@@ -18,10 +20,19 @@ from mendline.services.store.trace import Trace
 from mendline.services.threads import both
 from mendline.stages.intake.contract import Contract, intake
 from mendline.stages.intake.submission import Submission
-from mendline.stages.localize.stage import localize
+from mendline.stages.localize.stage import localize, triage_without_tests
+from mendline.stages.localize.triage import may_need_no_tests
 from mendline.stages.preflight.check import preflight
 from mendline.stages.reproduce.required import required_reproductions
-from mendline.values.errors import FatalProviderError, MendlineError, Skipped, TransientError, UsageError, Waiting
+from mendline.values.errors import (
+    FatalProviderError,
+    MendlineError,
+    SetupError,
+    Skipped,
+    TransientError,
+    UsageError,
+    Waiting,
+)
 from mendline.values.events import Event, EventKind
 from mendline.values.receipt import BaseRecord, Receipt, Spend, Verdict
 from mendline.values.steps import Request
@@ -60,7 +71,7 @@ def record(receipt: Receipt, session: Session, fingerprint: str = "") -> Receipt
     folder = session.run.task(receipt.task_id)
     folder.save_receipt(receipt, receipt_markdown(receipt), fingerprint)
     Trace(folder, session.listener).emit(
-        EventKind.VERDICT, receipt.summary, verdict=receipt.verdict or outcome(receipt)
+        EventKind.VERDICT, receipt.summary, verdict=receipt.verdict or outcome(receipt), label=progress_label(receipt)
     )
     return receipt
 
@@ -73,7 +84,7 @@ def amend(receipt: Receipt, session: Session) -> Receipt:
 def announce_stored(receipt: Receipt, session: Session) -> Receipt:
     """Tell the display of a receipt from an earlier process. The task's folder stays as it is."""
     if session.listener:
-        data = {"verdict": receipt.verdict, "stored": True}
+        data = {"verdict": receipt.verdict, "label": progress_label(receipt), "stored": True}
         session.listener(Event(receipt.task_id, time.time(), EventKind.VERDICT, receipt.summary, data))
     return receipt
 
@@ -118,6 +129,13 @@ def open_task(contract: Contract, session: Session) -> TaskContext:
     return _prepare(contract, session, session.asker(contract.task, contract.base, folder, trace), folder, trace)
 
 
+def open_tests(contract: Contract, session: Session) -> TestExecutor:
+    """For work outside the workflow that only runs tests, and so needs no map."""
+    folder = session.run.task(contract.task.id)
+    trace = Trace(folder, session.listener)
+    return _preflight(contract, session, session.asker(contract.task, contract.base, folder, trace), folder, trace)
+
+
 def ask_for_plan(asker: Asker, values: Mapping[str, object]) -> str:
     [reply] = asker.ask([Question(Request.SETUP, 0, lambda _: values)])
     return reply.text
@@ -127,8 +145,7 @@ def _attempt(contract: Contract, session: Session, asker: Asker, folder: TaskFol
     try:
         if session.halted:
             raise Skipped(f"The run stopped before this task. {session.halted}")
-        ctx = _prepare(contract, session, asker, folder, trace)
-        receipt = with_fixing_commit(workflow.run(contract, ctx), ctx)
+        receipt = _through_workflow(contract, session, asker, folder, trace)
         if asker.capped and not receipt.candidates:
             summary = f"Not attempted, because of {asker.capped}."
             return receipt.model_copy(update={"verdict": Verdict.SKIPPED, "summary": summary})
@@ -147,12 +164,31 @@ def _attempt(contract: Contract, session: Session, asker: Asker, folder: TaskFol
     return Receipt(task_id=contract.task.id, verdict=verdict, summary=summary)
 
 
+def _through_workflow(contract: Contract, session: Session, asker: Asker, folder: TaskFolder, trace: Trace) -> Receipt:
+    try:
+        ctx = _prepare(contract, session, asker, folder, trace)
+    except SetupError as error:
+        task, settings = contract.task, contract.settings
+        if isinstance(error, TransientError) or session.mode == "eval" or not may_need_no_tests(task, settings):
+            raise
+        triage = triage_without_tests(task, session.repomap(contract.base), settings, asker, folder, trace)
+        if triage.kind.asks_for_change:
+            raise
+        return ended_by(triage, Receipt(task_id=task.id, verdict=Verdict.NO_PATCH, summary=""))
+    return with_fixing_commit(workflow.run(contract, ctx), ctx)
+
+
 def _prepare(contract: Contract, session: Session, asker: Asker, folder: TaskFolder, trace: Trace) -> TaskContext:
     task, base, settings = contract.task, contract.base, contract.settings
+    executor, repomap = both(lambda: _preflight(contract, session, asker, folder, trace), lambda: session.repomap(base))
+    on_repo = session.tasks_by_repo[base.root]
+    return TaskContext(task, base, settings, repomap, executor, asker, folder, trace, on_repo, session.mode == "eval")
+
+
+def _preflight(contract: Contract, session: Session, asker: Asker, folder: TaskFolder, trace: Trace) -> TestExecutor:
+    task, settings = contract.task, contract.settings
     trace.stage("preflight")
     red = bool(task.failing or task.failing_checks)
     ask = partial(ask_for_plan, asker) if asker.available and settings.most_calls(Request.SETUP) else None
     prove = partial(preflight, red=red, ask=ask, recipe=contract.recipe, builds=session.builds)
-    executor, repomap = both(lambda: prove(base, settings, folder, trace, session.slots), lambda: session.repomap(base))
-    on_repo = session.tasks_by_repo[base.root]
-    return TaskContext(task, base, settings, repomap, executor, asker, folder, trace, on_repo, session.mode == "eval")
+    return prove(contract.base, settings, folder, trace, session.slots)

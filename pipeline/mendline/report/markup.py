@@ -10,6 +10,8 @@ from mendline.values.text import printable
 
 # Only where a word starts: a URL's automatic link would swallow the opening backtick and bare what follows.
 _CODE_SPAN = re.compile(r"(?:(?<!\S)|(?<= \())(`[^`|]+`)(?!`)")
+# Code spans are matched too, so that asterisks inside one are passed over.
+_BOLD = re.compile(rf"{_CODE_SPAN.pattern}|(?<!\S)\*\*(?P<bold>[^*\s](?:[^*]*[^*\s])?)\*\*(?![^\s.,:;!?)])")
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 # GitHub notifies `@name` and closes "fixes #1" even when they are escaped. A zero-width space stops both.
@@ -30,8 +32,7 @@ _MOST_BLOCK_CHARS = 12_000
 
 def text(value: str) -> str:
     """One line of prose. Plain `code spans` are kept, since nothing acts inside them."""
-    pieces = _CODE_SPAN.split(one_line(value))
-    return "".join(piece if index % 2 else _escape(piece) for index, piece in enumerate(pieces))
+    return _spans_kept(one_line(value))
 
 
 def inert(value: str) -> str:
@@ -40,7 +41,7 @@ def inert(value: str) -> str:
 
 
 def prose(value: str) -> str:
-    """Text of several paragraphs. Its line breaks and its code, fenced or indented, are kept."""
+    """Text of several paragraphs. Its line breaks, its bold words and its code, fenced or indented, are kept."""
     whole, parts, start = printable(value).strip(), [], 0
     for found in _CODE_BLOCK.finditer(whole):
         body = textwrap.dedent(found["indented"] or found["fenced"])
@@ -49,8 +50,26 @@ def prose(value: str) -> str:
     return paragraphs(*parts, _lines(whole[start:]))
 
 
+def linked(markdown: str, number: int) -> str:
+    """Lets one `#number` in our own words be a link again."""
+    return re.sub(rf"#\u200b{number}\b", f"#{number}", markdown)
+
+
 def _lines(value: str) -> str:
-    return "\n".join(map(text, value.strip().split("\n")))
+    return "\n".join(_with_bold(one_line(line)) for line in value.strip().split("\n"))
+
+
+def _with_bold(line: str) -> str:
+    parts, start = [], 0
+    for found in _BOLD.finditer(line):
+        if found["bold"]:
+            parts += [_spans_kept(line[start : found.start()]), f"**{_spans_kept(found['bold'])}**"]
+            start = found.end()
+    return "".join([*parts, _spans_kept(line[start:])])
+
+
+def _spans_kept(line: str) -> str:
+    return "".join(piece if index % 2 else _escape(piece) for index, piece in enumerate(_CODE_SPAN.split(line)))
 
 
 def _escape(value: str) -> str:

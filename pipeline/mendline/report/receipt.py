@@ -21,14 +21,29 @@ _ENDINGS = {
     Kind.NOT_REPRODUCED: (Verdict.NO_PATCH, "Not reproduced, so no fix was attempted."),
     Kind.FEATURE: (Verdict.SKIPPED, "This is a feature request, and --only-bugs is set."),
 }
+_NOT_PROPOSED = {
+    Verdict.NO_PATCH: "An automatic attempt found no fix.",
+    Verdict.UNVERIFIED: "An automatic attempt drafted a fix, but no test could show that it works.",
+    Verdict.REJECTED: "An automatic attempt drafted a fix, but it did not pass the tests.",
+}
 
 
 def unattempted(triage: Triage, pool: Pool, ctx: TaskContext) -> Receipt:
     """The receipt of a task that triage ended before any repair."""
-    verdict, opening = _ENDINGS[triage.kind]
     receipt = build_receipt(Selection(pool, None, {}), Findings(), None, triage, ctx)
-    update = {"verdict": verdict, "ranking_verdict": verdict, "summary": f"{opening} {triage.reason}"}
-    return receipt.model_copy(update=update)
+    if not (ctx.settings.triage_only and triage.kind.asks_for_change):
+        return ended_by(triage, receipt)
+    opening = f"This is taken as a {triage.kind}, and --triage-only is set. {_seen(pool)}."
+    return ended_by(triage, receipt, (Verdict.SKIPPED, opening))
+
+
+def ended_by(triage: Triage, receipt: Receipt, ending: tuple[Verdict, str] | None = None) -> Receipt:
+    """The receipt with the triage, and with the verdict and summary that go with its kind."""
+    verdict, opening = ending or _ENDINGS[triage.kind]
+    summary = f"{opening} {triage.reason}"
+    return receipt.model_copy(
+        update={"triage": triage, "verdict": verdict, "ranking_verdict": verdict, "summary": summary}
+    )
 
 
 def build_receipt(
@@ -44,7 +59,7 @@ def build_receipt(
         confidence=claims.decide_confidence(selection, findings),
         ranking_verdict=claims.decide_verdict(selection, at_freeze)[0],
         ranking_confidence=claims.decide_confidence(selection, at_freeze),
-        triage=triage,
+        triage=_with_reply(triage, verdict, pool),
         checks=checks,
         explanation=_explanation(winner, pool),
         summary=claims.no_patch_summary(pool),
@@ -56,7 +71,7 @@ def build_receipt(
         test_patch=_best_test(selection, ctx),
     )
     if not winner:
-        return receipt.model_copy(update={"triage": _with_reply(triage, pool)})
+        return receipt
     return receipt.model_copy(
         update={
             "summary": claims.summary(verdict, evidence, winner, pool, findings),
@@ -79,13 +94,18 @@ def build_receipt(
     )
 
 
-def _with_reply(triage: Triage, pool: Pool) -> Triage:
-    """Gives a draft reply to a report for which a fix was sought and none was found."""
-    if not (triage.kind.asks_for_change and pool.candidates):
+def _with_reply(triage: Triage, verdict: Verdict, pool: Pool) -> Triage:
+    """Gives a draft reply to a report for which a fix was sought, and none can be proposed."""
+    if not (triage.kind.asks_for_change and pool.candidates and verdict in _NOT_PROPOSED):
         return triage
-    seen = "A test shows what you describe" if any(each.tests for each in pool.kept) else "No test has shown it yet"
-    reply = f"Thank you for the report. {seen}, and an automatic attempt found no fix. It needs a closer look."
+    reply = f"Thank you for the report. {_seen(pool)}. {_NOT_PROPOSED[verdict]} It needs a closer look."
     return triage.model_copy(update={"reply": reply})
+
+
+def _seen(pool: Pool) -> str:
+    return (
+        f"{'A test shows' if any(each.tests for each in pool.kept) else 'No test has shown'} what the report describes"
+    )
 
 
 def _explanation(winner: Trial | None, pool: Pool) -> str:

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 
 from mendline.report.summary import total_spend, verdict_counts
-from mendline.values.receipt import CandidateRecord, CauseRecord, Receipt, ReplySource, Spend, SuiteExtent, SuiteRecord
+from mendline.values.receipt import (
+    CandidateRecord,
+    CauseRecord,
+    Receipt,
+    ReplySource,
+    Spend,
+    SuiteExtent,
+    SuiteRecord,
+    Verdict,
+)
 from mendline.values.settings import SandboxKind
 from mendline.values.text import plural, printable
 from mendline.values.triage import Kind
@@ -23,6 +32,14 @@ def one_line(text: str) -> str:
 def outcome(receipt: Receipt) -> str:
     """The verdict, or the grade of a receipt that has none."""
     return receipt.verdict.value if receipt.verdict else grade(receipt)
+
+
+def progress_label(receipt: Receipt) -> str:
+    """What a task that triage ended is, which says more than its verdict. Empty for any other task."""
+    if not receipt.triage or receipt.candidates or receipt.resolved is not None:
+        return ""
+    kind = receipt.triage.kind
+    return f"skipped {kind}" if receipt.verdict is Verdict.SKIPPED else "" if kind.asks_for_change else kind.value
 
 
 def grade(graded: Receipt | CandidateRecord) -> str:

@@ -197,6 +197,10 @@ class Settings(BaseModel):
         Annotated[int, Field(ge=0)] | None, Option("Search", "N", "Sample at most N repairs.", Trait.SEARCH)
     ] = None
     only_bugs: Annotated[bool, Option("Search", None, "Do not attempt feature requests.")] = False
+    triage_only: Annotated[
+        bool,
+        Option("Search", None, "Say what each report is and run its example, but repair nothing.", Trait.MAY_CHANGE),
+    ] = False
     off: Annotated[
         tuple[_Part, ...],
         Option("Search", "PART", "Switch off a step or a localization signal.", Trait.SEARCH, Trait.COMMAS),

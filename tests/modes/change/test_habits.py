@@ -43,6 +43,12 @@ def test_only_our_own_line_closes_an_issue_and_nobody_is_notified():
     assert "In the model's words: " in text and text.endswith("\n\nFixes #17")
 
 
+def test_the_models_words_are_one_paragraph_with_one_label():
+    words = "Cause: It rounds twice.\n\nRemedy: It rounds once.\n\nOutdated test: test_old pins the bug."
+    first = account(Proposal(receipt(explanation=words), None), [])[0]
+    assert first == "In the model's words: It rounds twice. It rounds once. Outdated test: test_old pins the bug."
+
+
 def test_a_formatter_changes_our_lines_and_leaves_their_neighbours():
     before = b"import b\nx=1\ny=f('a')\n"
     ours = b"import b\nimport a\nx=1\nz=[1,2]\ny=f('a')\n"

@@ -44,6 +44,7 @@ def test_the_branch_holds_the_test_the_formatting_and_a_fragment_and_is_publishe
         "stats.py",
         "tests/test_stats.py",
     ]
+    assert " ".join(run_git(project.repo, "log", "-1", task["branch"]).split()).count("whole suite") == 1
     code = run_git(project.repo, "show", f"{task['branch']}:stats.py")
     assert "s = sorted(values)" in code and "sum( values )" in code
     run_git(tmp_path, "clone", "-q", "-b", task["branch"], str(project.repo), "branch")

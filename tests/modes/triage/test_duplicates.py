@@ -1,10 +1,12 @@
 import json
 import sys
 
-from mendline.modes.triage.duplicates import close_reports
+from mendline.modes.triage.duplicates import close_reports, oldest_first
+from mendline.services.store.trace import TRACE_FILE
 from mendline.stages.intake.submission import Submission
+from mendline.values.receipt import Receipt
 from tests.command import mendline
-from tests.project import BUGGY, ISSUE, REPRODUCTION, RIGHT, UNSORTED, Project, checks, edit, fenced
+from tests.project import BUGGY, ISSUE, REPRODUCTION, RIGHT, SHALLOW, UNSORTED, Project, checks, edit, fenced
 from tests.repos import write_files
 
 REWORDED = "median gives the wrong value for an even number of values\n\nmedian([9, 1, 7, 3]) should give 5."
@@ -35,7 +37,8 @@ def test_a_duplicate_is_proved_by_its_reproduction_and_never_by_its_wording(tmp_
         "3": (UNLIKE, UNSORTED, ALSO_RIGHT),
         "4": (EMPTY, checks("median([]) is None"), EMPTY_FIX),
     }
-    found = run_batch(Project(tmp_path), tasks)
+    project = Project(tmp_path)
+    found = run_batch(project, tasks)
 
     assert {id: task["duplicate_of"] for id, task in found.items()} == {"1": None, "2": "1", "3": "1", "4": None}
     assert {task["verdict"] for task in found.values()} == {"plausible"}
@@ -44,6 +47,25 @@ def test_a_duplicate_is_proved_by_its_reproduction_and_never_by_its_wording(tmp_
     assert "repair" not in found["2"]["cost_by_stage"]
     assert found["2"]["patch"] == found["1"]["patch"] != found["3"]["patch"]
     assert "return None" in found["4"]["patch"]
+
+    traces = {path: path.read_bytes() for path in tmp_path.glob(f"run/*/{TRACE_FILE}")}
+    assert run_batch(project, tasks) == found
+    assert traces and traces == {path: path.read_bytes() for path in traces}
+
+
+def test_the_oldest_report_is_the_original_and_takes_the_patch_that_fixes_both(tmp_path):
+    project = Project(tmp_path)
+    tasks = {"20": (UNLIKE, UNSORTED, f"{RIGHT}CAUSE: It took one value."), "3": (ISSUE, REPRODUCTION, SHALLOW)}
+    found = run_batch(project, tasks)
+
+    assert {id: task["duplicate_of"] for id, task in found.items()} == {"3": None, "20": "3"}
+    assert (found["3"]["patch"], found["3"]["explanation"]) == (found["20"]["patch"], "Cause: It took one value.")
+    assert (found["3"]["verdict"], found["3"]["cost_by_stage"]["repair"]["calls"]) == ("plausible", 1)
+
+
+def test_age_goes_by_the_trackers_number_and_otherwise_by_the_backlogs_order():
+    receipts = [Receipt(task_id=id, verdict="no_patch", summary="") for id in ("tax", "SHOP-10", "SHOP-9", "cart")]
+    assert oldest_first(receipts) == ["SHOP-9", "SHOP-10", "tax", "cart"]
 
 
 def test_only_reports_on_the_same_code_and_without_sealed_tests_borrow_a_patch(tmp_path):

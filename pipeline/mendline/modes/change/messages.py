@@ -13,6 +13,7 @@ _LONGEST_SUBJECT = 100
 _WIDTH = 72
 _FEWEST_EXAMPLES = 2
 _CONVENTIONAL = r"(feat|fix|docs|chore|test|tests|refactor|perf|build|ci|style|revert)(\([^)]*\))?!?: "
+_LABEL = re.compile(r"^(?:Cause|Remedy|Choice): ", re.MULTILINE)
 
 
 class Purpose(Enum):
@@ -75,8 +76,8 @@ def account(proposal: Proposal, notes: Sequence[str]) -> list[str]:
 
 
 def models_words(text: str) -> list[str]:
-    first, *rest = re.split(r"\n\s*\n", text.strip())
-    return [f"In the model's words: {first}", *(f"The model adds: {each}" for each in rest)] if first else []
+    """One paragraph, so that it is plain where they end."""
+    return [f"In the model's words: {one_line(_LABEL.sub('', text))}"] if text.strip() else []
 
 
 def message(subject: str, paragraphs: Sequence[str], closing: Sequence[str]) -> str:

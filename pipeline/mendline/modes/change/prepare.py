@@ -17,15 +17,15 @@ from mendline.modes.change.proposal import Proposal
 from mendline.modes.change.recheck import NO_MODEL, FailedCheck, Reopened
 from mendline.modes.change.tidy import formatted, lint
 from mendline.modes.change.tools import declared_tools
+from mendline.modes.solve import open_task
 from mendline.services.git.diffs import apply_diff
 from mendline.services.git.patches import MergeConflict, merged_onto, render_diff
+from mendline.services.repomap.build import build_map
 from mendline.services.runners.compare import TreePair, regressions, result_for
 from mendline.services.runners.executor import TestExecutor
-from mendline.services.session import Session, open_session
+from mendline.services.session import TaskContext, open_session
 from mendline.services.store.files import json_bytes, text_bytes
-from mendline.services.store.trace import Trace
-from mendline.stages.intake.contract import Contract, intake
-from mendline.stages.preflight.check import preflight
+from mendline.stages.intake.contract import intake
 from mendline.values.errors import MendlineError, UsageError
 from mendline.values.receipt import Record, ReproductionFate
 from mendline.values.results import Ending, Outcome
@@ -111,10 +111,7 @@ def _prepared(task: Reopened, fix: Patch, extras: Extras) -> Change:
             raise UsageError("Updating tests needs a model. Give one with --model.")
         contract = intake(submission, settings)
         with open_session(settings, task.run_folder("change", settings), "apply") as session:
-            folder = session.run.task(contract.task.id)
-            red = bool(submission.failing or submission.failing_checks)
-            executor = preflight(contract.base, settings, folder, Trace(folder), session.slots, red=red)
-            return _Preparation(task, fix, contract, session, executor).run(Extras.TESTS in extras, update_tests)
+            return _Preparation(task, fix, open_task(contract, session)).run(Extras.TESTS in extras, update_tests)
     except FailedCheck:
         raise
     except MendlineError as error:
@@ -127,17 +124,19 @@ def _file_name(proposal: Proposal, commit: str) -> str:
 
 @dataclass(frozen=True)
 class _Preparation:
-    """Tests run on `contract.base`, which lacks the sealed ones. No file that it hides or cuts is changed."""
+    """Tests run on `ctx.base`, which lacks the sealed ones. No file that it hides or cuts is changed."""
 
     task: Reopened
     fix: Patch
-    contract: Contract
-    session: Session
-    executor: TestExecutor
+    ctx: TaskContext
 
     @property
     def base(self) -> Tree:
-        return self.contract.base
+        return self.ctx.base
+
+    @property
+    def executor(self) -> TestExecutor:
+        return self.ctx.executor
 
     def run(self, with_tests: bool, update_tests: bool) -> Change:
         notes: list[str] = []
@@ -147,7 +146,7 @@ class _Preparation:
         if whole != self.fix:
             notes.append(self._check_suite(whole, update.tests if update else ()))
         if with_tests:
-            notes += lint(whole, self.base, self.executor, self.contract.settings.check)
+            notes += lint(whole, self.base, self.executor, self.ctx.settings.check)
         change = Change(diff=render_diff(first), with_tests=with_tests, notes=tuple(notes))
         if not update:
             return change
@@ -184,7 +183,7 @@ class _Preparation:
         """Tries each place in turn, formatted and then as it is, until the test is red before and green after."""
         tree = self.base.changed(patch.overlay)
         among = [path for path in self.executor.test_files(self.base) if not self._hides([path])]
-        hosts = hosts_for(test, fix, self.session.repomap(self.base), among) if is_generated(test.path) else []
+        hosts = hosts_for(test, fix, self.ctx.repomap, among) if is_generated(test.path) else []
         for path, blob in placements(test, self.task.proposal.topic, tree, fix, hosts):
             plain = Patch.onto(tree, {path: blob})
             if not plain.changes:
@@ -208,12 +207,10 @@ class _Preparation:
         return any(result_for(each.id, red).outcome.is_failure for each in added)
 
     def _update(self, first: Patch) -> Update:
-        receipt, task, fixed = self.task.proposal.receipt, self.contract.task, self.base.changed(first.overlay)
-        folder = self.session.run.task(task.id)
-        asker = self.session.asker(task, self.base, folder, Trace(folder))
+        receipt, fixed = self.task.proposal.receipt, self.base.changed(first.overlay)
         sealed = {test.id for test in receipt.acceptance}
         broken = [test for test in receipt.broken_tests if test not in sealed]
-        updater = Updater(fixed, self.fix, self.session.repomap(fixed), self.executor, asker)
+        updater = Updater(fixed, self.fix, build_map(fixed), self.executor, self.ctx.asker)
         update = updater.update(broken, receipt.explanation)
         patch = formatted(update.patch, fixed, self.executor).patch
         try:
@@ -223,7 +220,7 @@ class _Preparation:
 
     def _check_suite(self, whole: Patch, updated: Sequence[str]) -> str:
         """A new test can disturb others, and a test may read any file. Raises `FailedCheck` if more break than did."""
-        settings = self.contract.settings
+        settings = self.ctx.settings
         pair = TreePair(self.executor, self.base, self.base.changed(whole.overlay), "branch", settings.timeout)
         seconds = settings.timeout if settings.suite_budget == "all" else settings.suite_budget
         files: list[str] | None = None
@@ -236,8 +233,8 @@ class _Preparation:
         if broke := [result.id for result in found.broke if result.id not in known]:
             raise FailedCheck(f"With what was added to the patch, {some(broke)} fails.")
         still = f", and {plural(len(found.broke), 'test')} that the fix breaks did not" if found.broke else ""
-        extent = "The whole suite" if files is None else "The changed test files"
-        return f"{extent} ran again on the branch: {plural(len(found.passed), 'existing test')} passed{still}."
+        extent = "" if files is None else " in the changed test files"
+        return f"On the finished branch, {plural(len(found.passed), 'existing test')}{extent} passed{still}."
 
     def _hides(self, paths: Sequence[str]) -> bool:
         return any(self.base.files.get(path) != self.task.base.files.get(path) for path in paths)

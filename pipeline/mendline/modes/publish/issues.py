@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from mendline.report.markup import prose
+from mendline.report.markup import linked, prose
 from mendline.services.github.addresses import Address
 from mendline.services.github.client import GitHub, GitHubError, Record
 from mendline.services.github.pulls import fitted
@@ -41,9 +41,10 @@ class Issues:
         posted = any(_marker(triage) in str(comment.get("body")) for comment in comments)
         return "Its reply was posted before." if posted else ""
 
-    def reply(self, number: int, triage: Triage) -> str:
-        """Returns the comment's address."""
-        body = fitted(f"{_marker(triage)}\n\n{prose(triage.reply)}\n\n{_FOOTER}\n")
+    def reply(self, number: int, triage: Triage, original: int | None) -> str:
+        """Returns the comment's address. It links to no issue but `original`, the one that this duplicates."""
+        words = linked(prose(triage.reply), original) if original else prose(triage.reply)
+        body = fitted(f"{_marker(triage)}\n\n{words}\n\n{_FOOTER}\n")
         posted = self.github.request("POST", f"{self.address.path}/issues/{number}/comments", {"body": body})
         return str(posted.get("html_url") or "")
 

@@ -46,7 +46,8 @@ def publish(path: Path, options: Options) -> Iterator[Published]:
             shared = replace(first, action=Action.DUPLICATE, reason=f"It duplicates {first.task_id}.")
             results = [first, *(replace(shared, task_id=each.task_id) for each in proposal.duplicates)]
             for receipt, result in zip(proposal.receipts, results, strict=True):
-                yield _reply(receipt, result, publisher, options) if receipt in _replies(proposal, options) else result
+                is_due = receipt in _replies(proposal, options)
+                yield _reply(receipt, proposal.receipt, result, publisher, options) if is_due else result
 
 
 def review_comments(run: StoredRun, task_id: str, options: Options) -> list[ReviewComment]:
@@ -89,8 +90,13 @@ def _replies(proposal: Proposal, options: Options) -> list[Receipt]:
     return [each for each in proposal.receipts if options.replies and each.triage and each.triage.reply]
 
 
-def _reply(receipt: Receipt, result: Published, publisher: Callable[[], Publisher], options: Options) -> Published:
-    """`result` with what became of the draft reply. A task that has a pull request keeps its action."""
+def _reply(
+    receipt: Receipt, first: Receipt, result: Published, publisher: Callable[[], Publisher], options: Options
+) -> Published:
+    """`result` with what became of the draft reply. A task that has a pull request keeps its action.
+
+    `first` is the task itself, or the one whose branch it shares.
+    """
 
     def noted(sentence: str, action: Action = result.action, url: str | None = None) -> Published:
         if result.action is Action.SKIPPED or action is Action.FAILED:
@@ -106,7 +112,8 @@ def _reply(receipt: Receipt, result: Published, publisher: Callable[[], Publishe
             return noted(reason, Action.UNCHANGED)
         if options.dry_run:
             return noted("A dry run: its reply was not posted.", Action.REPLIED)
-        return noted("Its reply was posted.", Action.REPLIED, issues.reply(number, receipt.triage))
+        original = issues.number_of(first) if receipt.duplicate_of == first.task_id else None
+        return noted("Its reply was posted.", Action.REPLIED, issues.reply(number, receipt.triage, original))
     except MendlineError as error:
         return noted(str(error), Action.FAILED) if find_token() else noted(_UNSEEN, Action.REPLIED)
 

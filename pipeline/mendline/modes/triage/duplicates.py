@@ -2,33 +2,31 @@
 
 Where two reports are close in wording, the later task tries the earlier one's patch before it pays for its own
 (`stages/repair/borrowed.py`). The rest are found once all tasks have ended, among those that change the same code.
+The oldest report of a group is its original. If only a newer report's patch fixes them all, the oldest takes it.
 """
 
 import itertools
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-from mendline.modes.solve import amend, open_task
-from mendline.services.git.diffs import apply_diff
-from mendline.services.git.patches import changed_spans
+from mendline.modes.solve import amend, record, solve
+from mendline.modes.triage.proofs import Proofs
 from mendline.services.repomap.meaning import closeness
-from mendline.services.runners.reproductions import run_reproductions
-from mendline.services.session import Session, TaskContext
-from mendline.services.store.files import text_bytes
-from mendline.stages.intake.contract import Contract, intake
+from mendline.services.session import Session
 from mendline.stages.intake.submission import Submission
+from mendline.stages.repair.borrowed import BORROWED, lent_patch
 from mendline.values.errors import MendlineError
-from mendline.values.evidence import Reproduction
-from mendline.values.receipt import Receipt, ReproductionFate, Verdict
-from mendline.values.task import TestFile
-from mendline.values.tree import Patch, Span
+from mendline.values.receipt import Receipt, Verdict
 from mendline.values.triage import Kind, Triage, duplicate
 
 _CLOSE = 0.3
 _COMPARED_AT_ONCE = 200
-_NEARBY_LINES = 10
 _MOST_TRIED = 3
+_NUMBERED = re.compile(r"(?:[A-Za-z]+-)?([0-9]{1,18})")
 
 
 def close_reports(submissions: Sequence[Submission]) -> dict[str, str]:
@@ -50,22 +48,103 @@ def close_reports(submissions: Sequence[Submission]) -> dict[str, str]:
 def mark_duplicates(
     submissions: Sequence[Submission], receipts: Sequence[Receipt], others: Sequence[Receipt], session: Session
 ) -> list[Receipt]:
-    """The submissions' receipts, with each duplicate marked and stored. `others` are from the rest of the backlog.
+    """The submissions' receipts, with each duplicate marked and stored. `others` are from the rest of the backlog."""
+    backlog = _Backlog(submissions, [*others, *receipts], session)
+    ended = oldest_first([each for each in receipts if each.verdict is not Verdict.WAITING])
+    # An original whose duplicates all move to an older one can follow them only in a second pass.
+    for step, ids in ((backlog.take_wider_patch, ended), (backlog.mark, 2 * ended[::-1])):
+        for id in ids:
+            # A task that cannot be opened or tested again keeps the receipt that it has.
+            with suppress(MendlineError):
+                step(id)
+    return [backlog.receipts[submission.id] for submission in submissions]
 
-    The last tasks are checked first, so of several that fix each other, the earliest is the original.
-    """
-    current = {receipt.task_id: receipt for receipt in (*others, *receipts)}
-    for submission in reversed(submissions):
-        receipt = current[submission.id]
-        if receipt.verdict is Verdict.WAITING or any(
-            other.duplicate_of == receipt.task_id for other in current.values()
-        ):
-            continue
-        # A task that cannot be opened or tested again keeps the receipt that it has.
-        with suppress(MendlineError):
-            if (original := _original(submission, receipt, current, session)) != receipt.duplicate_of:
-                current[submission.id] = amend(_marked(receipt, original), session)
-    return [current[submission.id] for submission in submissions]
+
+def oldest_first(receipts: Sequence[Receipt]) -> list[str]:
+    """The tasks' ids by their trackers' numbers, since many exports start with the newest. Any others follow."""
+
+    def age(receipt: Receipt) -> tuple[bool, int]:
+        numbered = _NUMBERED.fullmatch(str(receipt.issue.number) if receipt.issue else receipt.task_id)
+        return not numbered, int(numbered[1]) if numbered else 0
+
+    return [receipt.task_id for receipt in sorted(receipts, key=age)]
+
+
+class _Backlog:
+    """The receipts as they stand, with the tasks whose patches change each file, and each task's duplicates."""
+
+    def __init__(self, submissions: Sequence[Submission], receipts: Sequence[Receipt], session: Session) -> None:
+        self.receipts: dict[str, Receipt] = {}
+        self._session = session
+        self._submissions = {each.id: each for each in submissions}
+        self._place = {id: place for place, id in enumerate(oldest_first(receipts))}
+        self._changing = defaultdict[str, set[str]](set)
+        self._duplicates = defaultdict[str | None, set[str]](set)
+        for receipt in receipts:
+            self._keep(receipt)
+
+    def take_wider_patch(self, id: str) -> None:
+        """Gives the task a newer report's patch, if that fixes both reports and its own patch does not."""
+        receipt = self.receipts[id]
+        if receipt.capped or receipt.duplicate_of:
+            return
+        newer = (each for each in self._rivals(receipt) if self._place[each.task_id] > self._place[id])
+        usable = (e for e in newer if e.is_fix and e.patch != receipt.patch and e.task_id in self._submissions)
+        proofs = self._proofs(id)
+        for other in self._fixing(id, proofs, usable):
+            if receipt.is_fix and self._proofs(other.task_id).is_fixed_by(receipt):
+                continue
+            serves_all = all(
+                e in self._submissions and self._proofs(e).is_fixed_by(other) for e in self._duplicates[id]
+            )
+            if serves_all and proofs.remembered("taken", other, partial(self._take, id, other, proofs)):
+                return
+
+    def mark(self, id: str) -> None:
+        """Call it for the newest task first, so that of several that fix each other, the oldest is left."""
+        receipt = self.receipts[id]
+        if self._duplicates[id]:
+            return
+        rivals = self._rivals(receipt)
+        same = (other for other in rivals if other.patch == receipt.patch and receipt.evidence)
+        original = next(itertools.chain(same, self._fixing(id, self._proofs(id), rivals)), None)
+        if (original and original.task_id) == receipt.duplicate_of:
+            return
+        self._keep(amend(_marked(receipt, original), self._session))
+        if original and original.patch == receipt.patch and original.winner == BORROWED and not original.explanation:
+            self._keep(amend(_with_account(original, receipt), self._session))
+
+    def _rivals(self, receipt: Receipt) -> list[Receipt]:
+        """The other tasks that have a fix in the files that this task is about, oldest first."""
+        files = {*receipt.changed, *(symbol.path for symbol in receipt.suspects.symbols[:1])}
+        ids = sorted({id for file in files for id in self._changing[file]}, key=self._place.__getitem__)
+        return [self.receipts[id] for id in ids if id != receipt.task_id and _could_serve(self.receipts[id], receipt)]
+
+    def _fixing(self, id: str, proofs: Proofs, others: Iterable[Receipt]) -> Iterator[Receipt]:
+        if proofs.tests and not (self.receipts[id].revisions or _has_own_judges(self._submissions[id])):
+            yield from filter(proofs.is_fixed_by, itertools.islice(filter(proofs.is_near, others), _MOST_TRIED))
+
+    def _take(self, id: str, other: Receipt, proofs: Proofs) -> bool:
+        """Runs the task again from its stored replies, with the other's patch to try first. No reply is paid for."""
+        before = self.receipts[id]
+        after = solve(replace(proofs.contract, borrow=lambda: lent_patch(other)), self._session)
+        is_taken = after.winner == BORROWED and after.is_fix
+        spent = {"cost": before.cost, "cost_by_stage": before.cost_by_stage, "seconds": before.seconds + after.seconds}
+        kept = _with_account(after, other).model_copy(update=spent) if is_taken else before
+        self._keep(record(kept, self._session, proofs.contract.fingerprint))
+        return is_taken
+
+    def _proofs(self, id: str) -> Proofs:
+        return Proofs(self._submissions[id], self.receipts[id], self._session)
+
+    def _keep(self, receipt: Receipt) -> None:
+        id = receipt.task_id
+        if before := self.receipts.get(id):
+            self._duplicates[before.duplicate_of].discard(id)
+        self.receipts[id] = receipt
+        self._duplicates[receipt.duplicate_of].add(id)
+        for file in receipt.changed:
+            self._changing[file].add(id)
 
 
 def _has_own_judges(submission: Submission) -> bool:
@@ -74,54 +153,25 @@ def _has_own_judges(submission: Submission) -> bool:
     return bool(sealed or submission.patches or submission.failing or submission.failing_checks)
 
 
-def _original(submission: Submission, receipt: Receipt, every: Mapping[str, Receipt], session: Session) -> str | None:
-    tests = _reproductions(receipt)
-    others = [other for other in every.values() if other is not receipt and _could_serve(other, receipt)]
-    if same := [other.task_id for other in others if other.patch == receipt.patch and receipt.evidence]:
-        return same[0]
-    if not (tests and others) or receipt.revisions or _has_own_judges(submission):
-        return None
-    contract = intake(submission, session.settings)
-    nearby = list(itertools.islice(_nearby_patches(receipt, others, contract), _MOST_TRIED))
-    ctx = open_task(contract, session) if nearby else None
-    return next((id for id, patch in nearby if ctx and _fixes(patch, id, tests, ctx)), None)
-
-
 def _could_serve(other: Receipt, receipt: Receipt) -> bool:
-    """Whether the other task has a fix for the same code, in the files that this task is about."""
     same_code = other.base and receipt.base and other.base.digest == receipt.base.digest
-    files = {*receipt.changed, *(symbol.path for symbol in receipt.suspects.symbols[:1])}
     # A fix that is ready to merge does not give way to one that needs review.
     as_good = other.is_fix or (other.verdict is Verdict.NEEDS_REVIEW and not receipt.is_fix)
-    return bool(same_code and as_good and not other.duplicate_of and files.intersection(other.changed))
+    return bool(same_code and as_good and not other.duplicate_of)
 
 
-def _nearby_patches(receipt: Receipt, others: Sequence[Receipt], contract: Contract) -> Iterator[tuple[str, Patch]]:
-    """The patches that change lines near the task's own patch, or inside its first suspect."""
-    places = [Span(symbol.path, symbol.start, symbol.end) for symbol in receipt.suspects.symbols[:1]]
-    places += changed_spans(apply_diff(text_bytes(receipt.patch), contract.base)) if receipt.patch else ()
-    for other in others:
-        patch = apply_diff(text_bytes(other.patch or ""), contract.base)
-        if any(_are_near(span, place) for span in changed_spans(patch) for place in places):
-            yield other.task_id, patch
+def _with_account(borrower: Receipt, author: Receipt) -> Receipt:
+    """The explanation of a patch, and any doubt about it, come from the task that wrote and challenged it."""
+    update = {
+        "explanation": author.explanation,
+        "concerns": tuple(dict.fromkeys([*borrower.concerns, *author.concerns])),
+        "confidence": min(filter(None, [borrower.confidence, author.confidence]), default=None),
+    }
+    return borrower.model_copy(update=update)
 
 
-def _are_near(one: Span, other: Span) -> bool:
-    return one.path == other.path and max(one.start, other.start) - min(one.end, other.end) <= _NEARBY_LINES
-
-
-def _reproductions(receipt: Receipt) -> dict[Reproduction, tuple[str, ...]]:
-    """Each reproduction that failed on the base, with the tests in it that did."""
-    kept = (each for each in receipt.reproductions if each.fate is ReproductionFate.KEPT and each.tests and each.code)
-    return {Reproduction(e.id, e.origin, TestFile(e.path, text_bytes(e.code))): e.tests for e in kept}
-
-
-def _fixes(patch: Patch, source: str, tests: Mapping[Reproduction, Sequence[str]], ctx: TaskContext) -> bool:
-    tree, label = ctx.base.changed(patch.overlay), f"reproductions with the patch of {source}"
-    runs = run_reproductions(ctx.executor, tree, list(tests), label, ctx.settings.timeout, base=ctx.base)
-    return all(set(ids) <= runs[each.id].passed and not runs[each.id].failures for each, ids in tests.items())
-
-
-def _marked(receipt: Receipt, original: str | None) -> Receipt:
+def _marked(receipt: Receipt, original: Receipt | None) -> Receipt:
+    if original:
+        return receipt.model_copy(update={"duplicate_of": original.task_id, "triage": duplicate(original.task_id)})
     alone = Triage(kind=Kind.BUG, reason=f"The patch of {receipt.duplicate_of} no longer fixes it.")
-    return receipt.model_copy(update={"duplicate_of": original, "triage": duplicate(original) if original else alone})
+    return receipt.model_copy(update={"duplicate_of": None, "triage": alone})

@@ -8,17 +8,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mendline.services.git.patches import changed_spans
+from mendline.services.models.asker import Asker
 from mendline.services.repomap.build import RepoMap
 from mendline.services.session import TaskContext
+from mendline.services.store.task import TaskFolder
+from mendline.services.store.trace import Trace
 from mendline.stages.localize.choices import Choice, Choices
 from mendline.stages.localize.narrow import ask_where, narrow, promoted
 from mendline.stages.localize.stored import rank_once
 from mendline.stages.localize.triage import ASSUMED_BUG, is_attempted, read_triage, without_doubt
 from mendline.values.evidence import Briefing, Candidate, Pool, Reproduction
 from mendline.values.results import TestRun, file_of
+from mendline.values.settings import Settings
 from mendline.values.steps import Request, Step
 from mendline.values.suspects import Signal, Suspects
-from mendline.values.task import Origin
+from mendline.values.task import Origin, Task
 from mendline.values.tree import Blob, Span
 from mendline.values.triage import Triage
 
@@ -33,7 +37,7 @@ class Located(NamedTuple):
 def localize(given: Sequence[Reproduction], ctx: TaskContext) -> Located:
     ctx.trace.stage("localize")
     suspects, triage = _rank(_traced_tests(given, ctx), ctx), ASSUMED_BUG
-    if ctx.asker.available and ctx.settings.most_calls(Request.LOCALIZE) and ctx.settings.most_candidates:
+    if _asks_model(ctx.asker, ctx.settings):
         reply = ask_where(suspects, ctx.repomap, ctx.asker, ctx.task.objective)
         triage = without_doubt(read_triage(reply), given, ctx)
         if is_attempted(triage, given, ctx):
@@ -43,11 +47,26 @@ def localize(given: Sequence[Reproduction], ctx: TaskContext) -> Located:
     return Located(suspects, triage)
 
 
+def triage_without_tests(
+    task: Task, repomap: RepoMap, settings: Settings, asker: Asker, folder: TaskFolder, trace: Trace
+) -> Triage:
+    """The first call of `localize` alone, for a task whose tests cannot run."""
+    if not _asks_model(asker, settings):
+        return ASSUMED_BUG
+    trace.stage("localize")
+    suspects = rank_once(task.objective, repomap, settings, folder, trace.note, task.leads, None)
+    return read_triage(ask_where(suspects, repomap, asker, task.objective))
+
+
 def brief(suspects: Suspects, pool: Pool, ctx: TaskContext) -> Pool:
     """Gives the pool its briefing: the suspects, the reproductions' failures, and the likeliest code that they ran."""
     if ctx.asker.available and not ctx.settings.most_candidates:
         suspects = _led_by_patches(suspects, pool.candidates, ctx.repomap)
     return replace(pool, briefing=_with_evidence(suspects, [each for each in pool.kept if each.tests], ctx))
+
+
+def _asks_model(asker: Asker, settings: Settings) -> bool:
+    return bool(asker.available and settings.most_calls(Request.LOCALIZE) and settings.most_candidates)
 
 
 def _led_by_patches(suspects: Suspects, candidates: Sequence[Candidate], repomap: RepoMap) -> Suspects:

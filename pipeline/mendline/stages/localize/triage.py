@@ -7,8 +7,9 @@ from mendline.services.session import TaskContext
 from mendline.values.evidence import Reproduction
 from mendline.values.fences import fence_for, labelled, strip_thinking
 from mendline.values.receipt import ReproductionFate
+from mendline.values.settings import Settings
 from mendline.values.steps import Step
-from mendline.values.task import Origin
+from mendline.values.task import Origin, Task
 from mendline.values.triage import Kind, Triage
 
 ASSUMED_BUG = Triage(kind=Kind.BUG, reason="Nothing says that it is anything else.")
@@ -20,6 +21,7 @@ _KINDS = {
     r"needs[ _-](more )?info(rmation)?": Kind.NEEDS_INFORMATION,
 }
 _REPLY = re.compile(r"^[^\w\n]*reply\**:\**(.*)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+_ASKS = re.compile(r"\A\W*(?:how|why|what|question)\b|[\w`)]\?(?!\S)", re.IGNORECASE)
 _LONGEST_REASON = 500
 _LONGEST_REPLY = 3000
 
@@ -33,6 +35,12 @@ def read_triage(reply: str) -> Triage:
     reason = "".join(labelled(reply, "reason")[:1])[:_LONGEST_REASON] or "The model gave no reason."
     draft = _REPLY.search(strip_thinking(reply)) if not kind.asks_for_change else None
     return Triage(kind=kind, reason=reason, reply=draft[1].strip()[:_LONGEST_REPLY] if draft else "")
+
+
+def may_need_no_tests(task: Task, settings: Settings) -> bool:
+    """Whether a call is worth its cost when the tests cannot run. For a report that asks nothing, it seldom is."""
+    has_code = task.failing or task.failing_checks or task.reproductions or task.patches
+    return settings.on(Step.TRIAGE) and not has_code and bool(settings.triage_only or _ASKS.search(task.objective))
 
 
 def without_doubt(triage: Triage, given: Sequence[Reproduction], ctx: TaskContext) -> Triage:
