@@ -45,9 +45,11 @@ def same_runs_once(request, tmp_path_factory):
         if REUSING_RUNS.match(request.node.nodeid):
             from tests import same_runs
 
-            own = tmp_path_factory.getbasetemp()
-            session = own.parent if hasattr(request.config, "workerinput") else own
-            patch.setenv(same_runs.FOLDER, str(session / "same-runs"))
+            own, is_worker = tmp_path_factory.getbasetemp(), hasattr(request.config, "workerinput")
+            folder = (own.parent if is_worker else own) / "same-runs"
+            folder.mkdir(exist_ok=True)
+            patch.setenv(same_runs.FOLDER, str(folder))
+            patch.setenv(same_runs.SESSION, str(os.getppid() if is_worker else os.getpid()))
             same_runs.install()
         yield
 
