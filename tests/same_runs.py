@@ -13,10 +13,10 @@ from pathlib import Path
 
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.executor import TestExecutor
-from mendline.services.runners.stored import digest
 from mendline.services.sandbox.namespaces import NamespaceSandbox
 from mendline.services.store.files import write_atomic
 from mendline.stages.preflight import python
+from mendline.values.formats import digest
 from mendline.values.results import Ending
 from tests import warm_runs
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from mendline.services.git.git import find_root
 from mendline.values.errors import UsageError
+from mendline.values.formats import dig
 from mendline.values.settings import OPTIONS, Settings, Trait, flag_for, settings_with, takes_several
 from mendline.values.steps import RETIRED_STEPS, Step
 from mendline.values.suspects import Signal
@@ -61,9 +62,7 @@ def settings_file(root: Path) -> tuple[Path, Mapping[str, object]] | None:
             document = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise UsageError(f"{file} is not valid TOML: {error}. Correct that line.") from None
-        tool = document.get("tool")
-        table = tool.get("mendline") if isinstance(tool, dict) else None
-        if isinstance(table, dict):
+        if isinstance(table := dig(document, "tool", "mendline"), dict):
             return file, table
         if file.name == FILE_NAME:
             return file, document

@@ -19,10 +19,11 @@ from itertools import accumulate
 from pathspec import GitIgnoreSpec
 
 from mendline.values.errors import UsageError
+from mendline.values.formats import dig
 from mendline.values.layout import belongs_to_tests, is_private
 from mendline.values.task import Scope
 from mendline.values.text import decode, split_lines
-from mendline.values.tree import Blob, FileChange, Mode, Overlay, Patch, Span, Tree
+from mendline.values.tree import Blob, FileChange, Mode, Overlay, Patch, Span, Tree, text_of
 
 InlineTests = Callable[[str, str], Sequence[Span]]
 """Given a source file's path and text, the parts of it that are tests."""
@@ -80,7 +81,7 @@ def changed_inline_tests(patch: Patch, inline_tests: InlineTests) -> list[str]:
     """The source files whose own tests the patch adds to, alters or removes. Tests that only move do not count."""
 
     def tests(path: str, blob: Blob | None) -> Counter[tuple[str, ...]]:
-        text = decoded.text if blob and (decoded := decode(blob.data)) else ""
+        text = text_of(blob) or ""
         lines = [line.strip() for line in split_lines(text)]
         return Counter(tuple(lines[span.start - 1 : span.end]) for span in inline_tests(path, text))
 
@@ -141,15 +142,9 @@ def _section(read: Callable[[str], list[object]], blob: Blob | None) -> list[obj
         return list(re.findall(r".*test.*", decoded.text)) if decoded else []
 
 
-def _dig(data: object, *keys: str) -> object:
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
 def _pyproject(text: str) -> list[object]:
     data = tomllib.loads(text)
-    return [_dig(data, "tool", "pytest"), _dig(data, "project", "entry-points", "pytest11")]
+    return [dig(data, "tool", "pytest"), dig(data, "project", "entry-points", "pytest11")]
 
 
 def _setup_cfg(text: str) -> list[object]:
@@ -160,10 +155,10 @@ def _setup_cfg(text: str) -> list[object]:
 
 def _package_json(text: str) -> list[object]:
     data = json.loads(text)
-    scripts = _dig(data, "scripts")
+    scripts = dig(data, "scripts")
     named = scripts.items() if isinstance(scripts, dict) else ()
     tests = {name: script for name, script in named if re.match(r"(pre|post)?test(:|$)", name)}
-    return [tests, *(_dig(data, runner) for runner in ("jest", "mocha", "ava"))]
+    return [tests, *(dig(data, runner) for runner in ("jest", "mocha", "ava"))]
 
 
 _TEST_SECTIONS = {"pyproject.toml": _pyproject, "setup.cfg": _setup_cfg, "package.json": _package_json}

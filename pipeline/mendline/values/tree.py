@@ -36,6 +36,12 @@ Overlay = Mapping[str, Blob | None]
 """New content by repository path. None removes the file or folder."""
 
 
+def text_of(blob: Blob | None) -> str | None:
+    """None for a file that is absent, binary or a link."""
+    decoded = decode(blob.data) if blob and blob.mode is not Mode.LINK else None
+    return decoded.text if decoded else None
+
+
 def read_blob(path: Path) -> Blob | None:
     """None for anything but a readable file or link. A link is never followed."""
     try:
@@ -71,10 +77,7 @@ class Tree:
         return self.overlay[path] if path in self.overlay else read_blob(self.root / path)
 
     def text(self, path: str) -> str | None:
-        """None for a file that is missing, binary or a link."""
-        blob = self.read(path)
-        decoded = decode(blob.data) if blob and blob.mode is not Mode.LINK else None
-        return decoded.text if decoded else None
+        return text_of(self.read(path))
 
     def changed(self, overlay: Overlay) -> "Tree":
         folders = tuple(f"{path}/" for path, blob in overlay.items() if blob is None and path not in self.files)

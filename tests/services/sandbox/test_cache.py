@@ -7,7 +7,7 @@ from mendline.values.errors import DiskError
 
 
 def made(name):
-    with cached("things", name, lambda folder: {}) as entry:
+    with cached("things", (name,), lambda folder: {}) as entry:
         return entry.folder
 
 
@@ -19,7 +19,7 @@ def age(folder, days):
 def test_old_and_surplus_entries_are_cleared_but_never_one_in_use(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr("mendline.services.sandbox.cache.KEPT_ENTRIES", 2)
-    with cached("things", "in use", lambda folder: {}) as used:
+    with cached("things", ("in use",), lambda folder: {}) as used:
         folders = {days: made(days) for days in (1, 2, 40)}
         for days, folder in {**folders, 50: used.folder}.items():
             age(folder, days)

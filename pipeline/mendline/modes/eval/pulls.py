@@ -9,9 +9,10 @@ from mendline.modes.eval.checkouts import exports_of, image_of, refusal
 from mendline.modes.eval.dataset import Instance
 from mendline.services.sandbox.images import EngineError, Image, MissingImageError, find_image
 from mendline.services.session import Session
-from mendline.services.store.files import json_bytes, json_object, read_if_present
+from mendline.services.store.files import json_bytes, read_if_present
 from mendline.values.errors import MendlineError
 from mendline.values.events import Event, EventKind
+from mendline.values.formats import json_object
 
 _PULLED = "pulled.json"
 _GB = 10**9

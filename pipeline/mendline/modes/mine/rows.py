@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import Field
 
 from mendline.modes.mine.statements import Source
-from mendline.services.store.files import json_bytes, json_object, read_if_present, write_atomic
+from mendline.services.store.files import json_bytes, read_if_present, write_atomic
 from mendline.values.errors import UsageError
+from mendline.values.formats import json_object
 from mendline.values.receipt import Record
 
 

@@ -28,7 +28,6 @@ from mendline.services.git.patches import changed_lines, render_diff
 from mendline.services.git.snapshot import snapshot
 from mendline.services.github.client import connect
 from mendline.services.runners.registry import choose_runner
-from mendline.services.runners.stored import digest
 from mendline.services.sandbox.processes import resume_all, stop_all
 from mendline.services.store.files import cache_folder, folder_name
 from mendline.services.store.task import TaskFolder
@@ -37,6 +36,7 @@ from mendline.stages.preflight.check import preflight
 from mendline.stages.preflight.plan import describe_project
 from mendline.values.errors import SetupError, TransientError, UsageError
 from mendline.values.events import Listener
+from mendline.values.formats import digest
 from mendline.values.receipt import Record
 from mendline.values.settings import Settings
 from mendline.values.tree import Tree

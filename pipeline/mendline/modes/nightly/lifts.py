@@ -10,7 +10,7 @@ from mendline.modes.nightly.repair import RepairContext, task_rerunner
 from mendline.modes.nightly.state import ProposedBound
 from mendline.services.dependencies.ranges import clauses_of, order, reverted
 from mendline.services.git.commits import branch_name
-from mendline.services.runners.stored import digest
+from mendline.values.formats import digest
 from mendline.values.receipt import Receipt, Verdict
 from mendline.values.results import Outcome
 

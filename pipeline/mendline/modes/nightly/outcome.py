@@ -9,7 +9,8 @@ from mendline.modes.nightly.causes import Cause
 from mendline.report.markdown import summary_markdown
 from mendline.report.summary import totals
 from mendline.services.session import default_out
-from mendline.services.store.files import json_bytes, json_object, read_if_present, text_bytes, write_atomic
+from mendline.services.store.files import json_bytes, read_if_present, text_bytes, write_atomic
+from mendline.values.formats import json_object
 from mendline.values.receipt import BaseRecord, FailureKind, Receipt, Verdict
 from mendline.values.results import describe_failures
 from mendline.values.settings import Settings

@@ -21,12 +21,10 @@ from mendline.services.git.commits import is_ancestor
 from mendline.services.git.diffs import DiffError, apply_diff
 from mendline.services.git.snapshot import RUN_MARKER
 from mendline.services.runners.compare import result_for
-from mendline.services.runners.stored import digest
 from mendline.services.store.files import (
     folder_name,
     ignore_in_git,
     json_bytes,
-    json_object,
     read_if_present,
     state_folder,
     write_atomic,
@@ -34,6 +32,7 @@ from mendline.services.store.files import (
 )
 from mendline.services.store.manifest import added_but_unused
 from mendline.values.errors import UsageError
+from mendline.values.formats import digest, json_object
 from mendline.values.receipt import CandidateRecord, FailureKind, Fate, Receipt, Record, Verdict
 from mendline.values.results import Outcome, TestResult, file_of
 from mendline.values.settings import Settings, Trait, settings_with

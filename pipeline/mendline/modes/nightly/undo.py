@@ -25,10 +25,10 @@ from mendline.services.git.patches import (
 )
 from mendline.services.runners.compare import result_for
 from mendline.stages.intake.contract import Contract
-from mendline.stages.intake.sealing import find_definition
 from mendline.stages.validate.guards import Guards, check_scope
 from mendline.values.evidence import Candidate
 from mendline.values.layout import is_test_file
+from mendline.values.python import find_definition, python_tree
 from mendline.values.results import Outcome, file_of
 from mendline.values.scope import protected_path
 from mendline.values.task import GivenPatch, Origin
@@ -137,10 +137,8 @@ def definition(test: str, tree: Tree) -> ast.AST | None:
     """None unless the test's own file defines it, under the class that its id names."""
     path, *names = function_of(test).split("::")
     blob = tree.read(path) if path.endswith(".py") and names else None
-    try:
-        return find_definition(ast.parse(blob.data), names) if blob else None
-    except (SyntaxError, ValueError):
-        return None
+    module = python_tree(blob.data) if blob else None
+    return find_definition(module, names) if module else None
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,11 @@ from mendline.services.git.commits import NotCommittable
 from mendline.services.git.git import GitError, find_root
 from mendline.services.github.client import GitHubError, connect, find_token
 from mendline.services.github.pulls import Pulls, ReviewComment
-from mendline.services.store.files import json_object, read_if_present
+from mendline.services.store.files import read_if_present
 from mendline.services.store.run import StoredRun, read_run
 from mendline.services.store.task import TaskFolder
 from mendline.values.errors import MendlineError, UsageError, Waiting
+from mendline.values.formats import json_object
 from mendline.values.receipt import Receipt, Verdict
 
 __all__ = ["Action", "Options", "publish", "review_comments"]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from mendline.services.runners.stored import digest
+from mendline.values.formats import digest
 from mendline.values.recipe import BuildError, Recipe
 from mendline.values.settings import Settings
 from mendline.values.tree import Tree

@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from mendline.services.github.addresses import Address
 from mendline.services.github.client import GitHub, GitHubError, Record, find_token
+from mendline.values.formats import dig
 
 _EDITS = """query($owner: String!, $name: String!, $number: Int!) { repository(owner: $owner, name: $name) {
 issue(number: $number) { userContentEdits(last: 100) { nodes { editedAt deletedAt diff } } } } }"""
@@ -63,7 +64,6 @@ def _nodes(github: GitHub, address: Address, query: str, number: int, *keys: str
         return None
     url = f"{address.api.removesuffix('/v3')}/graphql"
     variables = {"owner": address.owner, "name": address.name, "number": number}
-    value: object = github.request("POST", url, {"query": query, "variables": variables})
-    for key in ("data", "repository", *keys, "nodes"):
-        value = value.get(key) if isinstance(value, dict) else None
+    answer = github.request("POST", url, {"query": query, "variables": variables})
+    value = dig(answer, "data", "repository", *keys, "nodes")
     return [node for node in value if isinstance(node, dict)] if isinstance(value, list) else None

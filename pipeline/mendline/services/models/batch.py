@@ -6,12 +6,13 @@ from mendline.services.models.calls import Call, Completion, Overflow
 from mendline.services.models.catalog import Facts, batch_model, listed_facts, without_provider
 from mendline.services.models.failures import Failure, FailureKind, Parameter
 from mendline.services.models.requests import custom_id, openai_request, read_results
-from mendline.services.models.responses import dig, read_completion
+from mendline.services.models.responses import read_completion
 from mendline.services.models.tokens import offline_bound
 from mendline.services.store.files import json_bytes, read_if_present, write_atomic
 from mendline.services.store.model_names import REQUESTS_FILE, RESULTS_FILE, ModelName
 from mendline.services.store.task import Exchange, TaskFolder
 from mendline.values.errors import ProviderError, Waiting
+from mendline.values.formats import dig
 from mendline.values.text import plural
 
 _MOST_REQUESTS = 50_000

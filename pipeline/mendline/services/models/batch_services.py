@@ -11,8 +11,8 @@ from mendline.services.models.calls import Call
 from mendline.services.models.endpoint import Endpoint, bearer, variable
 from mendline.services.models.failures import Failure, FailureKind, Parameter
 from mendline.services.models.requests import anthropic_request, openai_request, read_error
-from mendline.services.models.responses import dig
 from mendline.services.store.files import json_bytes
+from mendline.values.formats import dig
 
 _SECONDS = 300
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mendline.services.store.files import json_object
 from mendline.services.store.model_names import ModelName, models_named
+from mendline.values.formats import json_object
 from mendline.values.reasoning import Reasoning
 from mendline.values.receipt import ReplySource
 from mendline.values.settings import Settings

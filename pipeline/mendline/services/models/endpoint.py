@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mendline.services.models.failures import Failure, FailureKind, Parameter, read_failure
-from mendline.services.store.files import json_object
+from mendline.values.formats import json_object
 
 if TYPE_CHECKING:
     import httpx

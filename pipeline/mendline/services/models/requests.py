@@ -10,9 +10,10 @@ from mendline.services.models.calls import Call
 from mendline.services.models.catalog import Facts
 from mendline.services.models.client import anthropic_options
 from mendline.services.models.failures import Failure, FailureKind, Parameter, read_failure
-from mendline.services.models.responses import dig, read_choices
-from mendline.services.store.files import json_object, text_bytes
+from mendline.services.models.responses import read_choices
+from mendline.services.store.files import text_bytes
 from mendline.services.store.task import ReplyRecord
+from mendline.values.formats import dig, json_object
 
 CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}

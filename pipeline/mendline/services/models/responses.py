@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from mendline.services.models.calls import Choice, Completion
 from mendline.services.models.catalog import Price
 from mendline.services.store.files import text_bytes
+from mendline.values.formats import dig
 from mendline.values.receipt import Spend
 from mendline.values.text import estimate_tokens
 
@@ -44,13 +45,6 @@ def read_choices(body: object) -> tuple[Choice, ...]:
     choices = [choice for choice in _items(body, "choices") if isinstance(dig(choice, "message"), Mapping)]
     unseen = _count(body, "usage", "completion_tokens_details", "reasoning_tokens") // max(len(choices), 1)
     return tuple(_choice(choice, unseen) for choice in choices)
-
-
-def dig(value: object, *keys: str) -> object:
-    """The value under nested keys, or None wherever the shape is another."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value
 
 
 def _choice(choice: object, unseen_thinking: int) -> Choice:

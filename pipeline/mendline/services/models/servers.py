@@ -9,9 +9,9 @@ from mendline.services.models.catalog import Facts, own_address, provider_of
 from mendline.services.models.client import route_to
 from mendline.services.models.endpoint import Endpoint, bearer, variable
 from mendline.services.models.failures import Failure, FailureKind
-from mendline.services.models.responses import dig
 from mendline.services.models.tuning import window_needed
 from mendline.services.store.model_names import ModelName
+from mendline.values.formats import dig
 from mendline.values.reasoning import Reasoning
 from mendline.values.settings import Settings
 

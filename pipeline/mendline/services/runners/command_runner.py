@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from mendline.services.runners.commands import JUNIT, TESTS, Command, npm_test_script
+from mendline.services.runners.commands import JUNIT, TESTS, Command
 from mendline.services.runners.ids import asked_for
 from mendline.services.runners.junit import read_junit
+from mendline.services.runners.node.packages import Package
 from mendline.services.runners.printed import load_symptom
 from mendline.services.runners.python.runner import python_symptom
 from mendline.services.runners.records import RUNNER_ID, merged, unfinished
@@ -52,7 +53,7 @@ class CommandRunner(Runner):
     @classmethod
     def detect(cls, project: Project) -> Runner | None:
         tree = project.tree
-        if npm_test_script(tree):
+        if Package.at(tree).scripts.get("test"):
             return cls("npm test")
         for name, command in _BUILD_FILES:
             if name in tree.files:

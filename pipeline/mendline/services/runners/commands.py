@@ -1,13 +1,11 @@
-"""Reading a test command, from the user or from `package.json`, into words that a runner can recognise."""
+"""Reading a test command into words that a runner can recognise."""
 
-import json
 import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
 from mendline.values.errors import UsageError
-from mendline.values.tree import Tree
 
 TESTS = "{tests}"
 JUNIT = "{junit}"
@@ -30,10 +28,6 @@ class Command:
     env: tuple[tuple[str, str], ...]
     words: tuple[str, ...]
     """The program and its arguments, without `{tests}` and without a wrapper such as `uv run`."""
-
-    @property
-    def is_npm_test(self) -> bool:
-        return self.text.split() in (["npm", "test"], ["npm", "run", "test"])
 
 
 def parse_command(text: str) -> Command | None:
@@ -66,12 +60,3 @@ def programs_in(text: str) -> tuple[str, ...]:
                 at_start = False
                 programs.append(word)
     return tuple(dict.fromkeys(program for program in programs if program not in _BUILT_INS))
-
-
-def npm_test_script(tree: Tree) -> str | None:
-    """None also for the placeholder that `npm init` writes."""
-    try:
-        script = json.loads(tree.text("package.json") or "{}")["scripts"]["test"]
-    except (ValueError, KeyError, TypeError):
-        return None
-    return script if isinstance(script, str) and "no test specified" not in script else None

@@ -21,6 +21,7 @@ from mendline.services.store.files import text_bytes
 from mendline.services.store.task import TaskFolder
 from mendline.services.store.trace import Trace
 from mendline.values.events import EventKind
+from mendline.values.formats import digest
 from mendline.values.results import Ending, TestRun, file_of
 from mendline.values.settings import SandboxKind
 from mendline.values.tree import Tree
@@ -119,7 +120,7 @@ class TestExecutor:
     def key_of(self, runner: Runner, selection: Selection, attempt: int) -> str:
         """Equal for runs that must give the same results, given time."""
         tests = (selection.targets, selection.lines, selection.slowest)
-        return stored.digest(self.environment_key, runner, selection.tree.cache_key, *tests, attempt)
+        return digest(self.environment_key, runner, selection.tree.cache_key, *tests, attempt)
 
     def _stored_or_run(
         self, runner: Runner, selection: Selection, label: str, attempt: int, timeout: float | None, shared: bool

@@ -13,6 +13,7 @@ from functools import cached_property
 
 from mendline.services.runners.runner import Runner
 from mendline.values.layout import belongs_to_tests, language_of
+from mendline.values.python import Definition, lines_of, python_tree
 from mendline.values.scope import protected_change
 from mendline.values.text import decode, split_lines
 from mendline.values.tree import Blob, FileChange, Overlay, Patch, Span, Tree
@@ -193,18 +194,18 @@ def _with_spans(text: str, spans: Sequence[Span], old: str, old_spans: Sequence[
 
 
 def _with_doctests(text: str, old: str) -> str:
-    try:
-        before, now = dict(_first_statements(ast.parse(old))), dict(_first_statements(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError):
+    old_module, module = python_tree(old), python_tree(text)
+    if not (old_module and module):
         return text
+    before, now = dict(_first_statements(old_module)), dict(_first_statements(module))
     lines = text.encode().splitlines(keepends=True)  # columns count bytes
     for name, node in reversed(now.items()):
         examples = _examples(_docstring(before[name]) or "") if name in before else []
         if not examples or examples == _examples(_docstring(node) or ""):
             continue
         source = (ast.get_source_segment(old, before[name]) or "").encode()
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
-        start, last = lines[first][: node.col_offset], (node.end_lineno or node.lineno) - 1
+        first, last = lines_of(node)[0] - 1, lines_of(node)[-1] - 1
+        start = lines[first][: node.col_offset]
         if _docstring(node) is not None:
             lines[first : last + 1] = [start + source + lines[last][node.end_col_offset :]]
         elif not start.strip():
@@ -221,10 +222,10 @@ def _docstring(statement: ast.stmt) -> str | None:
 
 def _first_statements(node: ast.AST, name: str = "") -> Iterator[tuple[str, ast.stmt]]:
     """Where docstrings go, in order, by qualified name. Decorators tell a property's getter from its setter."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    if isinstance(node, Definition):
         setter = any(isinstance(each, ast.Attribute) and each.attr == "setter" for each in node.decorator_list)
         name = f"{name}.{node.name}{'=' if setter else ''}"
-    if isinstance(node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.body:
+    if isinstance(node, ast.Module | Definition) and node.body:
         yield name, node.body[0]
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt):

@@ -15,10 +15,6 @@ from mendline.values.errors import SetupError
 from mendline.values.results import Ending, TestRun
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=repr, sort_keys=True).encode()).hexdigest()[:32]
-
-
 def from_task(folder: TaskFolder, key: str, limit: float) -> TestRun | None:
     return _load(folder.read(_name(key, limit))) or _load(folder.read(_name(key)))
 

@@ -1,18 +1,17 @@
 """Which Python functions a patch changes, so that a traced run can watch them on both sides."""
 
 import ast
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from mendline.services.git.patches import blob_lines, replacements
 from mendline.values.layout import belongs_to_tests
+from mendline.values.python import Function, lines_of, python_tree
 from mendline.values.results import Watch
 from mendline.values.tree import Blob, Patch
 
 _MOST_USERS = 6
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,10 @@ class Side:
     @cached_property
     def module(self) -> ast.Module | None:
         """None for a file that is missing, or in a syntax that this Python does not know."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.blob.data) if self.blob else None
-        except (SyntaxError, ValueError, RecursionError):
-            return None
+        return python_tree(self.blob.data) if self.blob else None
 
     @cached_property
-    def functions(self) -> list[tuple[str, _Function]]:
+    def functions(self) -> list[tuple[str, Function]]:
         return list(_functions(self.module, "")) if self.module else []
 
     def affected(self) -> set[str]:
@@ -73,19 +68,13 @@ def watch_of(patch: Patch) -> Watch:
     return Watch(tuple(paths), tuple(sorted(functions)))
 
 
-def lines_of(node: ast.stmt) -> range:
-    """With its decorators, as Python counts a function's first line."""
-    first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
-    return range(first, (node.end_lineno or first) + 1)
-
-
-def _functions(node: ast.AST, owner: str) -> Iterator[tuple[str, _Function]]:
+def _functions(node: ast.AST, owner: str) -> Iterator[tuple[str, Function]]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, _Function):
+        if isinstance(child, Function):
             yield owner + child.name, child
         if not isinstance(child, ast.expr):
             yield from _functions(
-                child, f"{owner}{child.name}." if isinstance(child, _Function | ast.ClassDef) else owner
+                child, f"{owner}{child.name}." if isinstance(child, Function | ast.ClassDef) else owner
             )
 
 

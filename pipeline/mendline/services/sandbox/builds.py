@@ -17,11 +17,12 @@ from fnmatch import translate
 from pathlib import Path
 from typing import Protocol
 
-from mendline.services.sandbox.cache import Entry, Record, cached, digest
+from mendline.services.sandbox.cache import Entry, Record, cached
 from mendline.services.sandbox.history import add_tag, history_of
 from mendline.services.sandbox.indexes import IndexSettings, named_paths, read_index_settings
 from mendline.services.sandbox.jobs import EXCHANGE, Job, JobResult, Source
 from mendline.services.sandbox.workspace import copy_into, remove_folder, walk, write_files
+from mendline.values.formats import digest
 from mendline.values.recipe import (
     BUILD_CACHE,
     DOWNLOADS,
@@ -159,7 +160,7 @@ class _Build:
         programs = (*job.programs, *(tool.program for tool in self.recipe.tools))
         return replace(job, argv=("/bin/sh", "-c", _LEAD_PATH, "sh", *job.argv), env=env, programs=programs)
 
-    def _identity(self) -> object:
+    def _identity(self) -> tuple[object, ...]:
         recipe, files = self.recipe, self.base.files
         deciding = {path: files[path] for path in _matching(files, (*recipe.files, *recipe.sources))}
         decisive = asdict(replace(recipe, summary="", warm=(), rebuild=()))
@@ -183,7 +184,7 @@ class _Build:
         _overwrite(folder, settings.unmistakable)
         sizes = sorted((name, entry.stat().st_size) for name, entry in walk(folder) if _is_file(entry))
         return {
-            "id": digest((folder.name, sizes)),
+            "id": digest(folder.name, sizes),
             "time": time.time(),
             "started": started,
             "files": dict(self.base.files),

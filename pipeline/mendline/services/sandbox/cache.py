@@ -4,7 +4,6 @@ An entry counts only once it holds its record, which is written last and removed
 behind is never used. Whoever uses an entry holds a shared lock on it, and clearing needs the exclusive one.
 """
 
-import hashlib
 import json
 import os
 import time
@@ -19,6 +18,7 @@ from platformdirs import user_cache_path
 from mendline.services.sandbox.processes import StopSignal
 from mendline.services.sandbox.workspace import remove_folder
 from mendline.values.errors import DiskError
+from mendline.values.formats import digest
 
 KEPT_ENTRIES = 40
 KEPT_SECONDS = 30 * 24 * 3600
@@ -37,9 +37,9 @@ class Entry:
 
 
 @contextmanager
-def cached(kind: str, identity: object, fill: Callable[[Path], Record]) -> Iterator[Entry]:
+def cached(kind: str, identity: tuple[object, ...], fill: Callable[[Path], Record]) -> Iterator[Entry]:
     """The entry for `identity`, which stays until the block ends. If it is missing, `fill` gets its empty folder."""
-    folder = user_cache_path("mendline").resolve() / kind / digest(identity)
+    folder = user_cache_path("mendline").resolve() / kind / digest(*identity)
     with ExitStack() as held:
         try:
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -52,10 +52,6 @@ def cached(kind: str, identity: object, fill: Callable[[Path], Record]) -> Itera
             remedy = "Free some space, or set XDG_CACHE_HOME to another folder."
             raise DiskError(f"Mendline cannot write its cache at {folder.parent} ({error}). {remedy}") from None
         yield entry
-
-
-def digest(identity: object) -> str:
-    return hashlib.sha256(json.dumps(identity, default=repr, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _read(folder: Path) -> Entry | None:

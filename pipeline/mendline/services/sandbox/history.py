@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from mendline.services.git.git import GitError, git, git_text
@@ -30,7 +31,7 @@ def history_of(base: Tree | None) -> Iterator[Path | None]:
         layer = None
         if base:
             with suppress(SetupError):
-                entry = held.enter_context(cached("histories", base.cache_key, lambda folder: _commit(base, folder)))
+                entry = held.enter_context(cached("histories", (base.cache_key,), partial(_commit, base)))
                 layer = entry.folder / "layer"
         yield layer
 

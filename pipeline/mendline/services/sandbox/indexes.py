@@ -8,7 +8,6 @@ import configparser
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
+from mendline.values.formats import toml_table
 from mendline.values.recipe import Recipe
 
 
@@ -120,10 +120,8 @@ class IndexSettings:
 
     def cargo_sources(self) -> str:
         """Cargo's settings for where crates come from, with no token. Even offline, it needs them to find a crate."""
-        with suppress(ValueError):
-            config = tomllib.loads(self.files.get(_CARGO, ""))
-            return "".join(_dotted({name: config.get(name, {}) for name in ("source", "registries", "http", "net")}))
-        return ""
+        config = toml_table(self.files.get(_CARGO))
+        return "".join(_dotted({name: config.get(name, {}) for name in ("source", "registries", "http", "net")}))
 
 
 def _lines(variables: Mapping[str, str], files: Mapping[str, str]) -> list[str]:
@@ -244,10 +242,9 @@ def _cargo_tokens(files: Mapping[str, str]) -> dict[str, str]:
     if _CARGO in files:
         stored = _joined("", ("~/.cargo/credentials.toml", "$CARGO_HOME/credentials.toml"))
         for text in (files[_CARGO], stored):
-            with suppress(ValueError):
-                for name, registry in tomllib.loads(text).get("registries", {}).items():
-                    if "token" in registry:
-                        tokens[f"CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN"] = registry["token"]
+            for name, registry in toml_table(text).get("registries", {}).items():
+                if "token" in registry:
+                    tokens[f"CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN"] = registry["token"]
     return tokens
 
 

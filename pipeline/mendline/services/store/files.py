@@ -9,7 +9,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -79,15 +78,6 @@ def text_bytes(text: str) -> bytes:
 
 def json_bytes(value: object, indent: int | None = None) -> bytes:
     return text_bytes(json.dumps(value, indent=indent, ensure_ascii=False, default=str))
-
-
-def json_object(data: bytes | str | None) -> dict[str, Any] | None:
-    """None for anything else, such as a torn line."""
-    try:
-        value = json.loads(data or b"")
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def cache_folder(name: str) -> Path:

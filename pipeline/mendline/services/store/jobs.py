@@ -7,8 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from mendline.services.store.files import json_bytes, json_object, read_if_present, remove_file, write_atomic
+from mendline.services.store.files import json_bytes, read_if_present, remove_file, write_atomic
 from mendline.values.errors import UsageError
+from mendline.values.formats import json_object
 
 
 class Job(BaseModel):

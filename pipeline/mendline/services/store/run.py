@@ -16,7 +16,6 @@ from mendline.services.store.files import (
     hashed_name,
     ignore_in_git,
     json_bytes,
-    json_object,
     read_if_present,
     write_atomic,
     writing,
@@ -25,6 +24,7 @@ from mendline.services.store.manifest import Manifest, changes, describe_run
 from mendline.services.store.model_names import REQUESTS_FILE, RESULTS_FILE, reply_folders
 from mendline.services.store.task import TaskFolder
 from mendline.values.errors import UsageError
+from mendline.values.formats import json_object
 from mendline.values.receipt import FORMAT_VERSION, Receipt, Verdict
 from mendline.values.settings import Settings
 from mendline.values.steps import Request

@@ -8,16 +8,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from mendline.services.store.files import (
-    json_bytes,
-    json_object,
-    read_if_present,
-    remove_file,
-    text_bytes,
-    write_atomic,
-)
+from mendline.services.store.files import json_bytes, read_if_present, remove_file, text_bytes, write_atomic
 from mendline.services.store.trace import TRACE_FILE, timeline
 from mendline.values.events import Event
+from mendline.values.formats import json_object
 from mendline.values.receipt import Receipt, Spend
 
 COMMITS_READ = "commits-read.txt"

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from mendline.services.store.files import append_line, json_bytes, json_object
+from mendline.services.store.files import append_line, json_bytes
 from mendline.values.events import Event, EventKind, Listener
+from mendline.values.formats import json_object
 
 if TYPE_CHECKING:
     from mendline.services.store.task import TaskFolder

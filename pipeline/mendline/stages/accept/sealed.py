@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from mendline.services.runners.compare import TreePair, result_for
@@ -18,6 +17,7 @@ from mendline.values.acceptance import Acceptance
 from mendline.values.errors import SetupError
 from mendline.values.evidence import Comparison
 from mendline.values.layout import is_test_file
+from mendline.values.python import Definition, python_tree
 from mendline.values.receipt import SealedTestRecord
 from mendline.values.results import Ending, Outcome, TestResult, TestRun, file_of
 from mendline.values.tree import Overlay, Tree
@@ -89,13 +89,10 @@ def _is_skipped_anyway(record: SealedTestRecord, base: Tree) -> bool:
     if record.patched is not Outcome.SKIPPED or record.base is not Outcome.ERROR:
         return record.patched is record.base is Outcome.SKIPPED
     names = record.id.partition("[")[0].split("::")[1:]
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(base.text(file_of(record.id)) or "")):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node.name in names:
-                for mark in (mark for mark in node.decorator_list if "skip" in ast.unparse(mark)):
-                    if {each.id for each in ast.walk(mark) if isinstance(each, ast.Name)} <= _NOT_THE_PROJECT:
-                        return True
-    return False
+    module = python_tree(base.text(file_of(record.id)) or "") or ast.Module([], [])
+    definitions = (node for node in ast.walk(module) if isinstance(node, Definition) and node.name in names)
+    marks = (mark for node in definitions for mark in node.decorator_list if "skip" in ast.unparse(mark))
+    return any({each.id for each in ast.walk(mark) if isinstance(each, ast.Name)} <= _NOT_THE_PROJECT for mark in marks)
 
 
 def _run_sealed_tests(

@@ -3,21 +3,19 @@
 Each file is made unusable, and the tests run again. If none of them notices, they said nothing about the change.
 """
 
-import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 
 from mendline.services.runners.compare import TreePair, patched_timeout, regressions
 from mendline.services.runners.reproductions import run_reproductions
 from mendline.values.acceptance import Acceptance
 from mendline.values.evidence import Findings, Reproduction, Selection
+from mendline.values.formats import json_object, toml_table
 from mendline.values.layout import language_of
 from mendline.values.results import TestRun
-from mendline.values.tree import Blob, FileChange, Tree
+from mendline.values.tree import Blob, FileChange, Tree, text_of
 
 _PROSE = re.compile(
     r"(?i)(?!.*(requirements|constraints|cmakelists))"
@@ -85,10 +83,8 @@ def changes_dependencies(change: FileChange) -> bool:
         return False
 
     def declared(blob: Blob | None) -> dict[str, object]:
-        with suppress(ValueError):
-            text = blob.data.decode("utf-8-sig") if blob else ""
-            return dict(_dependencies(json.loads(text) if change.path.endswith(".json") else tomllib.loads(text)))
-        return {}
+        read = json_object if change.path.endswith(".json") else toml_table
+        return dict(_dependencies(read(text_of(blob))))
 
     return declared(change.before) != declared(change.after)
 

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Collection, Iterable, Iterator
 
 from mendline.services.git.patches import blob_lines
-from mendline.services.runners.watch import Side, lines_of, python_sides
+from mendline.services.runners.watch import Side, python_sides
 from mendline.values.checks import Lines
+from mendline.values.python import lines_of
 from mendline.values.results import TestRun
 from mendline.values.tree import Patch
 

@@ -1,6 +1,5 @@
 """Builds the acceptance, and a base tree that shows nothing of it."""
 
-import ast
 import posixpath
 import re
 import shlex
@@ -13,6 +12,7 @@ from mendline.stages.intake.testfiles import PlacedFile, normalize_test_id
 from mendline.values.acceptance import Acceptance
 from mendline.values.errors import UsageError
 from mendline.values.layout import belongs_to_tests, in_test_folder, is_test_file, main_test_folder
+from mendline.values.python import find_definition, lines_of, python_tree
 from mendline.values.results import file_of
 from mendline.values.text import decode, split_lines
 from mendline.values.tree import Blob, Overlay, Tree
@@ -22,7 +22,6 @@ _RUST_SOURCE = re.compile(r"(.*/)?src/.*\.rs")
 TestHomes = Mapping[str, str | None]
 """The file of each test."""
 _DefinitionName = tuple[str, ...]
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def seal(submission: Submission, placed: Sequence[PlacedFile], tree: Tree) -> tuple[Tree, Acceptance]:
@@ -124,27 +123,14 @@ def _definition_name(test: str) -> _DefinitionName:
 
 def _without_definitions(blob: Blob, names: Collection[_DefinitionName]) -> Blob | None:
     """Cuts the named tests out of a Python file, keeping line numbers. None if the file lacks one of them."""
-    decoded = decode(blob.data)
-    try:
-        module = ast.parse(blob.data)
-    except (SyntaxError, ValueError):
-        return None
-    if not decoded or not names:
+    decoded, module = decode(blob.data), python_tree(blob.data)
+    if not (decoded and module and names):
         return None
     lines = split_lines(decoded.text)
     # A method goes before its class, which then covers what it left behind.
     for name in sorted(set(names), key=len, reverse=True):
         if not name or not (node := find_definition(module, name)):
             return None
-        first = min(each.lineno for each in (node, *node.decorator_list))
-        last = node.end_lineno or node.lineno
+        first, last = lines_of(node)[0], lines_of(node)[-1]
         lines[first - 1 : last] = [f"{lines[node.lineno - 1][: node.col_offset]}pass\n"] + ["\n"] * (last - first)
     return Blob(decoded.encode("".join(lines)), blob.mode)
-
-
-def find_definition(scope: ast.Module | _Definition, name: Sequence[str]) -> _Definition | None:
-    """The function or class at this path of names. Of two with one name, the later counts, as in Python."""
-    for node in reversed(scope.body):
-        if isinstance(node, _Definition) and node.name == name[0]:
-            return find_definition(node, name[1:]) if name[1:] else node
-    return None

@@ -13,9 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 from mendline.services.git.log import PastCommit, commits_before
 from mendline.services.models.embeddings import open_embedder
 from mendline.services.repomap.build import RepoMap
-from mendline.services.store.files import json_bytes, json_object
+from mendline.services.store.files import json_bytes
 from mendline.services.store.task import COMMITS_READ, TaskFolder
 from mendline.stages.localize.ranking import rank
+from mendline.values.formats import json_object
 from mendline.values.results import TestRun
 from mendline.values.settings import Settings
 from mendline.values.suspects import Signal, Suspects

@@ -8,7 +8,7 @@ from pathlib import Path
 from mendline.services.git.git import git_records
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.records import probe_files
-from mendline.services.runners.stored import digest
+from mendline.values.formats import digest
 from mendline.values.settings import Settings
 from mendline.values.tree import Tree
 from mendline.version import __version__

@@ -12,9 +12,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from mendline.services.runners.stored import digest
 from mendline.services.store.files import cache_folder, read_if_present, write_atomic
 from mendline.values.errors import SetupError
+from mendline.values.formats import digest
 from mendline.values.recipe import Recipe
 from mendline.values.settings import Settings, Trait, settings_with
 from mendline.values.tree import Tree

@@ -9,17 +9,10 @@ from functools import lru_cache
 
 from ast_grep_py import SgNode
 
-from mendline.stages.validate.source import (
-    Function,
-    function_edit,
-    language_of,
-    outer_functions,
-    python_tree,
-    syntax_tree,
-    text_of,
-)
+from mendline.stages.validate.source import function_edit, language_of, outer_functions, syntax_tree
 from mendline.values.formats import FormatError, format_of, load
-from mendline.values.tree import Blob, FileChange, Patch
+from mendline.values.python import Function, python_tree
+from mendline.values.tree import Blob, FileChange, Patch, text_of
 
 _EITHER_QUOTE = ("javascript", "typescript", "tsx", "python")
 # Comments that a compiler obeys.

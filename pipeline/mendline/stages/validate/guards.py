@@ -19,18 +19,10 @@ from mendline.services.git.patches import changed_lines
 from mendline.services.runners.executor import TestExecutor
 from mendline.stages.validate.commands import check_command
 from mendline.stages.validate.rules import check_rules, load_rules
-from mendline.stages.validate.source import (
-    Finding,
-    function_edit,
-    language_of,
-    python_error,
-    python_tree,
-    syntax_tree,
-    text_of,
-    top_level_names,
-)
+from mendline.stages.validate.source import Finding, function_edit, language_of, syntax_tree
 from mendline.values.evidence import Candidate, Refusal
 from mendline.values.formats import FormatError, format_of, load
+from mendline.values.python import python_error, python_tree, top_level_names
 from mendline.values.receipt import Fate
 from mendline.values.scope import (
     InlineTests,
@@ -45,7 +37,7 @@ from mendline.values.scope import (
 from mendline.values.settings import Settings
 from mendline.values.steps import Step
 from mendline.values.task import Scope
-from mendline.values.tree import Blob, FileChange, Mode, Patch, Tree
+from mendline.values.tree import Blob, FileChange, Mode, Patch, Tree, text_of
 
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|z|da)?sh|node|ruby|perl|env|uv|run|poetry)|\w+=.*|-[a-lA-Z]+")
 _MOST_BYTES_A_LINE = 2000

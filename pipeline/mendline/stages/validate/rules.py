@@ -10,12 +10,12 @@ import yaml
 from ast_grep_py import Config, SgNode
 from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, ValidationError, field_validator
 
-from mendline.stages.validate.source import LANGUAGES, Finding, language_of, syntax_tree, text_of
+from mendline.stages.validate.source import LANGUAGES, Finding, language_of, syntax_tree
 from mendline.values.errors import UsageError
 from mendline.values.evidence import Refusal
 from mendline.values.layout import belongs_to_tests
 from mendline.values.scope import matches
-from mendline.values.tree import Blob, FileChange, Patch
+from mendline.values.tree import Blob, FileChange, Patch, text_of
 
 _Query = dict[str, JsonValue]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # much faster, where PyYAML was built with it

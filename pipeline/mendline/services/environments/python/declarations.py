@@ -9,8 +9,6 @@ import configparser
 import posixpath
 import re
 import shlex
-import tomllib
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +20,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from mendline.values.formats import dig, toml_table
+from mendline.values.python import python_tree
 from mendline.values.tree import Tree
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -94,10 +94,7 @@ class Declarations:
         return self.tree.text(self.path(name)) or ""
 
     def toml(self, name: str) -> dict[str, Any]:
-        try:
-            return tomllib.loads(self.text(name))
-        except tomllib.TOMLDecodeError:
-            return {}
+        return toml_table(self.text(name))
 
     @property
     def installable(self) -> bool:
@@ -313,13 +310,6 @@ class Declarations:
                 listing.includes += [(kind, canonicalize_name(other)) for other in _strings(dig(settings, key))]
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """The value under a path of keys, or None where a table is missing or is not a table."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def _table(value: Any, *keys: str) -> dict[str, Any]:
     found = dig(value, *keys)
     return {str(key): item for key, item in found.items()} if isinstance(found, dict) else {}
@@ -407,11 +397,7 @@ def _is_usual(condition: str) -> bool:
 
 
 def _syntax(source: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])
+    return python_tree(source) or ast.Module([], [])
 
 
 def _setup_arguments(source: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 A lock also records where each file was downloaded from. Leaving that out is what lets the user's own index serve it.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from mendline.services.environments.python.declarations import Declarations, dig, poetry_marker
+from mendline.services.environments.python.declarations import Declarations, poetry_marker
+from mendline.values.formats import dig, json_object
 
 _TOML_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 
@@ -28,11 +28,9 @@ def read_lock(project: Declarations) -> Lock | None:
         content = project.toml(name)
         if pins := tuple(sorted(set(_pins(content.get("package") or content.get("packages"), project.name)))):
             return Lock(project.path(name), pins)
-    try:
-        content = json.loads(project.text("Pipfile.lock"))
-    except ValueError:
+    if (pipenv := json_object(project.text("Pipfile.lock"))) is None:
         return None
-    entries = {**(dig(content, "develop") or {}), **(dig(content, "default") or {})}
+    entries = {**(pipenv.get("develop") or {}), **(pipenv.get("default") or {})}
     pins = tuple(name + version for name, entry in sorted(entries.items()) if (version := dig(entry, "version")))
     return Lock(project.path("Pipfile.lock"), pins)
 

@@ -11,9 +11,10 @@ from packaging.version import Version
 from pydantic import BaseModel, ConfigDict
 
 from mendline.services.environments.planner import Source
-from mendline.services.environments.python.declarations import PROJECT_FILES, Declarations, Kind, dig
+from mendline.services.environments.python.declarations import PROJECT_FILES, Declarations, Kind
 from mendline.services.environments.python.locks import read_lock
 from mendline.services.environments.python.needs import Chooser, name_of
+from mendline.values.formats import dig
 from mendline.values.layout import belongs_to_tests
 from mendline.values.recipe import ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.tree import Tree

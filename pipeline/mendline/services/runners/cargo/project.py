@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from mendline.values.formats import toml_table
 from mendline.values.tree import Tree
 
 _FOLDERS = {"bin": "src/bin", "test": "tests", "example": "examples", "bench": "benches"}
@@ -84,10 +84,7 @@ def top_folder(tree: Tree) -> str | None:
 
 def manifest(folder: str, tree: Tree) -> dict[str, Any]:
     """Empty if it is missing or damaged, which Cargo itself then reports."""
-    try:
-        data = tomllib.loads(tree.text(posixpath.join(folder, "Cargo.toml")) or "")
-    except tomllib.TOMLDecodeError:
-        return {}
+    data = toml_table(tree.text(posixpath.join(folder, "Cargo.toml")))
     tables = [data.get(name, {}) for name in ("package", "workspace", "features", "lib")]
     tables += (entry for kind in _FOLDERS for entry in data.get(kind, []))
     return data if all(isinstance(table, dict) for table in tables) else {}

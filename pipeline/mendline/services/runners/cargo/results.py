@@ -3,15 +3,13 @@
 An outcome comes only from a log file, which nothing that a test prints can reach. Printed text gives the details.
 """
 
-import json
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
+from mendline.values.formats import json_object
 from mendline.values.results import Frame, Outcome, TestResult
 from mendline.values.tree import Tree
 
@@ -40,7 +38,7 @@ class Build:
 def read_build(stream: bytes, root: str) -> Build:
     build, lines = Build(), iter(stream.decode(errors="replace").splitlines(keepends=True))
     for line in lines:
-        message = _message(line)
+        message = json_object(line) or {}
         target = posixpath.normpath(message.get("target", {}).get("src_path", "")).removeprefix(f"{root}/")
         if not message:
             build.printed += line
@@ -74,7 +72,7 @@ class Reader:
             outcome = cut_short or (Outcome.PASSED if code == "0" else Outcome.FAILED)
             yield self._result(f"{root}::main", outcome, printed)
             return
-        messages = map(_message, outputs.get("places", "").splitlines())
+        messages = filter(None, map(json_object, outputs.get("places", "").splitlines()))
         places = {each["name"]: self._path(each["source_path"]) for each in messages if "source_path" in each}
         logs = "".join(text for name, text in outputs.items() if name.endswith("log"))
         logged = list(_logged(logs))
@@ -141,10 +139,3 @@ def _logged(log: str) -> Iterator[tuple[str, Outcome]]:
 def _section(printed: str, name: str) -> str:
     pattern = rf"^---- {re.escape(name)}(?: - [a-z ]+)? stdout ----\n(.*?)(?=^---- [^\n]* stdout ----$|^failures:$|\Z)"
     return found[1] if f"---- {name}" in printed and (found := re.search(pattern, printed, re.M | re.S)) else ""
-
-
-def _message(line: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(message := json.loads(line), dict):
-            return message
-    return {}

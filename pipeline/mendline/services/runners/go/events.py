@@ -1,13 +1,12 @@
 """Reading the events of `go test -json` into results."""
 
-import json
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
+from mendline.values.formats import json_object
 from mendline.values.results import Frame, Outcome, TestResult
 
 BUILD_ERROR = "build failed"
@@ -72,7 +71,7 @@ def read_events(streams: Sequence[bytes]) -> Events:
     """Lines that are no events come from the go command itself, which before 1.24 prints compile errors that way."""
     events, builds = Events(), defaultdict[str, str](str)
     for line in (line for stream in streams for line in stream.splitlines()):
-        event = _event(line)
+        event = json_object(line) or {"Output": line.decode(errors="replace") + "\n"}
         action, text = event.get("Action", "build-output"), event.get("Output", "")
         if action == "build-output":
             builds[event.get("ImportPath", "")] += text
@@ -107,13 +106,6 @@ def frames_in(detail: str, folder: str, root: str) -> tuple[Frame, ...]:
 def steady(text: str) -> str:
     """Without the addresses and goroutine numbers that differ between two runs of the same code."""
     return _VARYING.sub("", text).strip()
-
-
-def _event(line: bytes) -> dict[str, str]:
-    with suppress(ValueError):
-        if isinstance(event := json.loads(line), dict):
-            return event
-    return {"Output": line.decode(errors="replace") + "\n"}
 
 
 def _note(test: _Test, action: str, text: str, seconds: float) -> None:

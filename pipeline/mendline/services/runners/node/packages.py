@@ -1,6 +1,5 @@
 """The packages of a JavaScript repository: its `package.json` files, its workspaces, and the globs that they use."""
 
-import json
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
+from mendline.values.formats import json_object
 from mendline.values.tree import Tree
 
 MANIFEST = "package.json"
@@ -31,11 +31,7 @@ class Package:
 
     @classmethod
     def at(cls, tree: Tree, folder: str = "") -> "Package":
-        try:
-            fields = json.loads(tree.text(posixpath.join(folder, MANIFEST)) or "{}")
-        except ValueError:
-            fields = {}
-        return cls(folder, fields if isinstance(fields, dict) else {})
+        return cls(folder, json_object(tree.text(posixpath.join(folder, MANIFEST))) or {})
 
     def text(self, name: str) -> str:
         value = self.fields.get(name)

@@ -21,6 +21,7 @@ from mendline.services.runners.python.runner import (
 from mendline.services.runners.python.unittest_runner import UnittestRunner, django_runner
 from mendline.services.runners.runner import Launch, Project, Runner, Selection
 from mendline.values.errors import SetupError
+from mendline.values.formats import dig
 from mendline.values.tree import Tree
 
 Options = Mapping[str, Sequence[str]]
@@ -161,12 +162,8 @@ def _options(tree: Tree) -> Options | None:
 
 
 def _toml_table(text: str, section: Sequence[str]) -> Mapping[str, object] | None:
-    table = tomllib.loads(text)
-    for key in section:
-        if not isinstance(inner := table.get(key), dict):
-            return None
-        table = inner
-    return dict(table.get("ini_options", table))
+    table = dig(tomllib.loads(text), *section)
+    return dict(table.get("ini_options", table)) if isinstance(table, dict) else None
 
 
 def _ini_table(text: str, section: str) -> Mapping[str, object] | None:
