@@ -72,6 +72,9 @@ def evaluate(
 
     ungradable = f"; {len(dataset.ungradable)} more list no tests and are left out" if dataset.ungradable else ""
     typer.echo(f"Running {len(instances)} of {len(dataset.rows)} rows{ungradable}.", err=True)
+    for clone in benchmark.missing_clones:
+        others = "the cache, the current folder or --git-base"
+        typer.echo(f"The rows' clone is not at {clone}, so commits come from {others}. --repo DIR names it.", err=True)
     with open_session(settings, out, benchmark.mode) as session, run_progress(session, len(instances)):
         evaluation = run_benchmark(benchmark, session)
         summary = write_outputs(evaluation, settings.model, out)

@@ -1,15 +1,15 @@
 """Runs many tasks through the workflow at once, and picks up where an earlier process stopped."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
 from mendline.modes.estimate import estimate_task
 from mendline.modes.rounds import through_rounds
 from mendline.modes.solve import amend, announce_stored, explain_failure, finished_receipt, record, solve
-from mendline.services.sandbox.processes import resume_all, stop_all
+from mendline.services.sandbox.processes import job_threads
 from mendline.services.session import Session
 from mendline.services.store.task import TaskFolder
 from mendline.stages.intake.contract import Contract, intake
@@ -69,19 +69,9 @@ def met_only_errors(folders: Iterable[TaskFolder]) -> bool:
     return all(receipt.verdict is Verdict.ERROR for folder in folders if (receipt := folder.receipt()))
 
 
-@contextmanager
-def task_threads(session: Session, count: int) -> Iterator[ThreadPoolExecutor]:
-    """Work runs off the main thread, which stays free to take Ctrl-C and end every test run and model call."""
-    threads = ThreadPoolExecutor(count)
-    try:
-        yield threads
-    except BaseException:
-        session.gateway.stop()
-        stop_all()
-        raise
-    finally:
-        threads.shutdown(cancel_futures=True)
-        resume_all()
+def task_threads(session: Session, count: int) -> AbstractContextManager[ThreadPoolExecutor]:
+    """Threads whose test runs and model calls all end on Ctrl-C."""
+    return job_threads(count, session.gateway.stop)
 
 
 def _run_in_order(

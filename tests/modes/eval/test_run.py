@@ -190,3 +190,14 @@ def test_a_row_with_an_image_is_graded_on_the_images_checkout(repo, tmp_path):
         solving = with_checkout(instances(rows, tmp_path)[0], Settings(sandbox="podman"), "").submission
     assert solving.settings["no_setup"]
     assert "Resolved: 1 of 1" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_mined_row_whose_clone_is_gone_says_where_it_was_looked_for(repo, tmp_path):
+    mined = row(repo, "moved", repo_path=None, base_commit="1" * 40, fix_commit="2" * 40, clone="../gone")
+    write_files(tmp_path, {"data/tasks.jsonl": json.dumps(mined)})
+
+    done = mendline("eval", "data/tasks.jsonl", "--predictions", "gold", "--git-base", tmp_path, "--json", cwd=tmp_path)
+
+    assert f"The rows' clone is not at {tmp_path / 'gone'}" in done.stderr
+    (task,) = json.loads(done.stdout)["tasks"]
+    assert f"{tmp_path / 'gone'}, is not there. Give a clone that has it with --repo DIR." in task["summary"]

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from mendline.modes.mine.checkouts import copy_commit
 from mendline.modes.mine.clone import open_clone
 from mendline.modes.mine.rows import check_replaceable
 from mendline.modes.mine.run import Progress, Request, mine
+from mendline.services.git.clones import copy_commit
 from mendline.services.git.snapshot import snapshot
 from mendline.services.sandbox.history import source_of_base
 from mendline.values.errors import UsageError

@@ -10,7 +10,7 @@ from mendline.modes.fix import fix
 from mendline.report.repeat import read_repeat
 from mendline.services.config import NO_MODEL_NAME, load_settings
 from mendline.services.git.patches import render_diff
-from mendline.services.git.snapshot import changed_submodules
+from mendline.services.git.submodules import changed_submodules
 from mendline.services.store.files import text_bytes
 from mendline.stages.intake.submission import Submission
 from mendline.values.errors import MendlineError

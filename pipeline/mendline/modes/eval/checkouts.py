@@ -12,11 +12,10 @@ from filelock import FileLock
 
 from mendline.modes.eval.dataset import Instance
 from mendline.modes.eval.harnesses import MINED, PRO, SWE_SMITH
-from mendline.modes.mine.checkouts import checkout_from
 from mendline.services.config import override
 from mendline.services.git.clones import check_clonable, clone_at
 from mendline.services.git.diffs import DiffError, apply_diff
-from mendline.services.git.git import git
+from mendline.services.git.git import GitError, git
 from mendline.services.git.patches import render_diff
 from mendline.services.git.snapshot import snapshot
 from mendline.services.sandbox.images import ENGINES, Image, export_checkout, find_image
@@ -64,10 +63,7 @@ def with_checkout(instance: Instance, settings: Settings, git_base: str, clones:
             own["no_setup"] = True  # the image is the environment, for solving as for grading
         commit = submission.commit if benchmark == PRO else None  # its harness checks that commit out
     else:
-        wanted = instance.repository, submission.commit or ""
-        nearby = [*clones, *([instance.clone, Path.cwd()] if instance.clone else [])]
-        local = checkout_from(filter(Path.is_dir, nearby), *wanted) if nearby else None
-        repo = local or clone_at(git_base, *wanted, cache_folder("clones"))
+        repo = _cloned(instance, git_base, clones)
     submission = replace(submission, repo=repo, commit=commit, settings=own)
     instance = replace(instance, submission=submission, from_image=from_image)
     return _with_bug(instance) if benchmark == SWE_SMITH else instance
@@ -89,6 +85,22 @@ def exports_of(image: Image) -> list[Path]:
     """The copies that were made of the image's checkout."""
     export = _export_folder(image)
     return [path for path in (export, _bugs_folder(export)) if path.exists()]
+
+
+def _cloned(instance: Instance, git_base: str, clones: Sequence[Path]) -> Path:
+    commit, nearby = (
+        instance.submission.commit or "",
+        [*clones, *([instance.clone, Path.cwd()] if instance.clone else [])],
+    )
+    try:
+        return clone_at(instance.repository, commit, nearby, git_base, cache_folder("clones"))
+    except GitError as error:
+        reason = error.stderr.strip().partition("\n")[0]
+        remedy = "Check the network and --git-base."
+        if instance.clone:
+            flaw = "lacks it" if instance.clone.is_dir() else "is not there"
+            remedy = f"The row's clone, {instance.clone}, {flaw}. Give a clone that has it with --repo DIR."
+        raise SetupError(f"Cannot fetch commit {commit[:12]} ({reason}). {remedy}") from None
 
 
 def _export_folder(image: Image) -> Path:

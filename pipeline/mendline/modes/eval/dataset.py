@@ -128,7 +128,7 @@ def _instance(row: Row, path: Path) -> Instance:
     instance = Instance(submission, repository, laid_out, fail_to_pass, pass_to_pass, gold, harness)
     if harness.name != MINED:
         return instance
-    clone = path.parent / str(row["clone"]) if row.get("clone") else None
+    clone = (path.parent / str(row["clone"])).resolve() if row.get("clone") else None
     return replace(instance, clone=clone, marks=_listed(row, "MARKS"))
 
 

@@ -16,9 +16,9 @@ from typing import Literal
 from mendline.modes.eval.dataset import Instance
 from mendline.modes.eval.harnesses import MINED, SWE_BENCH, Harness
 from mendline.modes.eval.logs import COMPLETE, Log, Reading, log_of_runner, own_spelling
-from mendline.modes.eval.patches import apply_prediction, without_tampering
+from mendline.modes.eval.patches import apply_prediction, paths_in, without_tampering
 from mendline.services.environments.attempts import Attempts
-from mendline.services.git.diffs import DiffError, diff_paths
+from mendline.services.git.diffs import DiffError
 from mendline.services.runners.command_runner import CommandRunner
 from mendline.services.runners.executor import TestExecutor
 from mendline.services.runners.ids import file_for
@@ -67,7 +67,7 @@ class Grader:
         # Before Python 3.12, a cached_property has one lock for all instances, so tasks would wait for each other.
         self._executor: TestExecutor | None = None
         self._doubt = cache(self._find_doubt)
-        self._fixed_files = _paths(instance.gold)
+        self._fixed_files = paths_in(instance.gold)
         self._to_fix = instance.fail_to_pass
         self._to_keep = tuple(test for test in instance.pass_to_pass if not self._is_from_inner_run(test))
         self._listed = (*self._to_fix, *self._to_keep)
@@ -153,7 +153,7 @@ class Grader:
         """A source file that the true fix and the test patch both change, as in Rust, keeps the patch's code."""
         files, diff = dict(self._contract.sealed.files), self._instance.submission.accept_diff
         inline_tests = self.executor.runner.inline_tests
-        shared = [path for path in _paths(diff) if path in self._fixed_files]
+        shared = [path for path in paths_in(diff) if path in self._fixed_files]
         inline = {path: files.pop(path) for path in shared if holds_tests(path, files.get(path), inline_tests)}
         if others := [path for path in shared if path not in inline]:
             patched = self.base.changed({path: tree.read(path) for path in others})
@@ -248,12 +248,6 @@ class Grader:
             "network": "The listed tests that failed need the network, which the harness gives them and Mendline does "
             "not. To get a grade, use the official harness.",
         }[limit]
-
-
-def _paths(diff: str) -> tuple[str, ...]:
-    with suppress(DiffError):
-        return diff_paths(diff.encode(errors="replace"))
-    return ()
 
 
 def _joined(runs: Sequence[TestRun]) -> TestRun:

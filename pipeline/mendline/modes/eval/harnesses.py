@@ -13,9 +13,10 @@ from pathlib import PurePosixPath
 
 from mendline.modes.eval import logs
 from mendline.modes.eval.logs import FIXED, Log, log_of_parser
-from mendline.services.git.diffs import DiffError, diff_paths
+from mendline.modes.eval.patches import paths_in
 from mendline.services.sandbox.images import swebench_image
 from mendline.stages.intake.backlog.tables import Row
+from mendline.values.formats import json_object
 from mendline.values.results import Outcome
 
 SWE_BENCH = "SWE-bench"
@@ -153,11 +154,7 @@ def _commands(lines: Iterable[str]) -> tuple[str, ...]:
 
 
 def _paths(row: Row) -> list[str]:
-    paths: list[str] = []
-    for column in ("patch", "test_patch"):
-        with suppress(DiffError):
-            paths += diff_paths(str(row.get(column) or "").encode(errors="replace"))
-    return paths
+    return [path for column in ("patch", "test_patch") for path in paths_in(str(row.get(column) or ""))]
 
 
 def _text(row: Row, column: str) -> str:
@@ -167,9 +164,8 @@ def _text(row: Row, column: str) -> str:
 
 def _table(value: object) -> Row:
     """A CSV file, and some Parquet files, hold it as JSON."""
-    with suppress(ValueError):
-        value = json.loads(value) if isinstance(value, str) else value
-    return dict(value) if isinstance(value, Mapping) else {}
+    table = json_object(value) if isinstance(value, str) else value
+    return dict(table) if isinstance(table, Mapping) else {}
 
 
 def _lines(value: object) -> list[str]:

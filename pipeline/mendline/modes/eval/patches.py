@@ -30,6 +30,14 @@ def apply_prediction(diff: str, tree: Tree) -> Patch:
         return _on_copies(_fuzzy_patch, data, paths, tree)
 
 
+def paths_in(diff: str) -> tuple[str, ...]:
+    """Empty for a diff that cannot be read."""
+    try:
+        return diff_paths(diff.encode(errors="replace"))
+    except DiffError:
+        return ()
+
+
 def without_tampering(patch: Patch, tree: Tree, graded: Sequence[str]) -> Patch:
     """The harness lets a patch decide how it is judged, through `conftest.py` for one. Here it cannot."""
     overlay = patch.overlay

@@ -12,6 +12,7 @@ from mendline.modes.eval.checkouts import check_source, with_checkout
 from mendline.modes.eval.dataset import Instance
 from mendline.modes.eval.grader import Grader
 from mendline.modes.eval.history import with_proven_history
+from mendline.modes.eval.patches import paths_in
 from mendline.modes.eval.predictions import Predictions, harness_command, predictions_file
 from mendline.modes.eval.pulls import Puller
 from mendline.modes.solve import amend, announce_stored, explain_failure
@@ -19,7 +20,6 @@ from mendline.report.analysis import analyse, analysis_markdown, finished
 from mendline.report.markdown import summary_markdown
 from mendline.report.runs import ROSTER, Evaluation, Preset, Roster
 from mendline.report.summary import totals
-from mendline.services.git.diffs import DiffError, diff_paths
 from mendline.services.models.catalog import NO_MODEL
 from mendline.services.session import Session
 from mendline.services.store.files import json_bytes, text_bytes, write_atomic
@@ -60,6 +60,12 @@ class Benchmark:
         source = self.predictions.source if self.predictions else None
         marks = {instance.id: instance.marks for instance in self.instances if instance.marks is not None}
         return Roster(dataset=self.dataset, repos=repos, preset=self.preset, predictions=source, marks=marks)
+
+    @property
+    def missing_clones(self) -> list[Path]:
+        """Where mined rows say that their clone lies and none does, as after the dataset has moved."""
+        named = {each.clone for each in self.instances if each.clone and not (each.laid_out or self.clones)}
+        return sorted(clone for clone in named if not clone.is_dir())
 
     def check(self, settings: Settings) -> None:
         for instance in self.instances:
@@ -165,7 +171,7 @@ def _solve(instances: Sequence[Instance], grade_candidates: bool, session: Sessi
 
 def _grade_prediction(predictions: Predictions, session: Session, instance: Instance) -> Receipt:
     started, diff = time.monotonic(), predictions.diff_for(instance)
-    blank = Receipt(task_id=instance.id, verdict=None, summary="", patch=diff or None, changed=_changed(diff))
+    blank = Receipt(task_id=instance.id, verdict=None, summary="", patch=diff or None, changed=paths_in(diff or ""))
     receipt = _graded(instance, blank, diff, session)
     summary = receipt.grading.reason if receipt.grading else ""
     seconds = round(time.monotonic() - started, 2)
@@ -203,13 +209,6 @@ def _failed(receipt: Receipt, reason: str) -> Receipt:
     return receipt.model_copy(
         update={"verdict": Verdict.ERROR, "summary": reason, "resolved": False, "grading": grading}
     )
-
-
-def _changed(diff: str | None) -> tuple[str, ...]:
-    try:
-        return diff_paths(text_bytes(diff or ""))
-    except DiffError:
-        return ()
 
 
 def write_outputs(evaluation: Evaluation, model: str | None, out: Path) -> Mapping[str, object]:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
-from mendline.modes.mine.checkouts import copy_commit
 from mendline.modes.mine.clone import Clone
 from mendline.modes.mine.drops import Dropped, Reason
 from mendline.modes.mine.history import Change, read_changes
@@ -23,12 +22,13 @@ from mendline.modes.mine.split import Split, split_change
 from mendline.modes.mine.statements import Export, GitHubTracker, Source, Tracker, find_statement
 from mendline.modes.mine.unstated import Needs, find_needs
 from mendline.services.environments.attempts import Attempts
+from mendline.services.git.clones import copy_commit
 from mendline.services.git.git import resolve_commit
 from mendline.services.git.patches import changed_lines, render_diff
 from mendline.services.git.snapshot import snapshot
 from mendline.services.github.client import connect
 from mendline.services.runners.registry import choose_runner
-from mendline.services.sandbox.processes import resume_all, stop_all
+from mendline.services.sandbox.processes import job_threads
 from mendline.services.store.files import cache_folder, folder_name
 from mendline.services.store.task import TaskFolder
 from mendline.services.store.trace import Trace
@@ -155,7 +155,7 @@ class _Miner:
                 running.remove(future)
                 finish(future.result())
 
-        with _threads(workers) as threads:
+        with job_threads(workers) as threads:
             for change in changes:
                 while running and len(running) >= min(workers, limit):
                     wait_for_one()
@@ -256,17 +256,3 @@ def _checkout(clone: Clone, commit: str) -> Iterator[Tree]:
     """The same kind of checkout as `eval` makes, so that no test passes here for a file that only the user has."""
     with TemporaryDirectory(dir=cache_folder("clones")) as scratch:
         yield snapshot(copy_commit(clone.root, commit, Path(scratch, "checkout")))
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """The main thread stays free to take Ctrl-C and end every test run."""
-    threads = ThreadPoolExecutor(count)
-    try:
-        yield threads
-    except BaseException:
-        stop_all()
-        raise
-    finally:
-        threads.shutdown(cancel_futures=True)
-        resume_all()

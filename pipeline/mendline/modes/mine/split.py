@@ -2,13 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from mendline.modes.mine.drops import Dropped, Reason
 from mendline.modes.mine.history import Change
-from mendline.services.git.git import SUBMODULE, git, git_records
+from mendline.services.git.git import SUBMODULE, git_records, read_objects
 from mendline.services.git.patches import changed_lines
 from mendline.services.runners.inline import holds_tests, swap_tests
 from mendline.values.layout import belongs_to_tests, is_private
@@ -89,19 +88,12 @@ def _changed_files(clone: Path, base: str, commit: str) -> list[FileChange]:
     ]
     if len(files) > _MOST_FILES:
         raise Dropped(Reason.TOO_LARGE)
-    contents = dict(_contents(clone, [id for file in files for id in file[3:] if id.strip("0")]))
+    ids = [id for file in files for id in file[3:] if id.strip("0")]
+    contents = read_objects(clone, ids)
+    if not contents.keys() >= set(ids):
+        raise Dropped(Reason.NO_PARENT, "The clone lacks the content of a file. Run git fetch --refetch.")
 
     def blob(mode: str, id: str) -> Blob | None:
         return Blob(contents[id], Mode(mode)) if id.strip("0") else None
 
     return [FileChange(path, blob(old_mode, old), blob(new_mode, new)) for path, old_mode, new_mode, old, new in files]
-
-
-def _contents(clone: Path, ids: list[str]) -> Iterator[tuple[str, bytes]]:
-    stream, position = git(clone, "cat-file", "--batch", stdin="".join(f"{id}\n" for id in ids).encode()), 0
-    for id in ids:
-        start = stream.index(b"\n", position) + 1
-        if not (size := stream[position:start].split()[-1]).isdigit():
-            raise Dropped(Reason.NO_PARENT, "The clone lacks the content of a file. Run git fetch --refetch.")
-        yield id, stream[start : start + int(size)]
-        position = start + int(size) + 1

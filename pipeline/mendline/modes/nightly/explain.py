@@ -21,8 +21,7 @@ from mendline.modes.nightly.state import Green
 from mendline.services.git.bisection import Bisected, CommitResult, bisect
 from mendline.services.git.commits import Graph, commits_between, first_parents, is_shallow, read_commit
 from mendline.services.git.git import git_records
-from mendline.services.git.snapshot import changed_submodules
-from mendline.services.git.submodules import recorded_submodules
+from mendline.services.git.submodules import changed_submodules, recorded_submodules
 from mendline.values.layout import belongs_to_tests
 from mendline.values.receipt import FailureKind
 from mendline.values.results import Ending, Outcome, TestResult, TestRun, file_of

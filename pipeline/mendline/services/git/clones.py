@@ -1,14 +1,15 @@
 """Cached clones that hold one commit and its latest ancestors, so that a later fix cannot be read from history."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from mendline.services.git.git import GitError, git
+from mendline.services.git.git import GitError, git, git_text
 from mendline.services.git.log import MOST_COMMITS
-from mendline.values.errors import SetupError, UsageError
+from mendline.values.errors import UsageError
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -23,16 +24,41 @@ def check_clonable(repository: str, commit: str) -> None:
         )
 
 
-def clone_at(base_url: str, repository: str, commit: str, cache: Path) -> Path:
-    """Returns the cached clone, fetching it if need be. `base_url` is the address or folder above OWNER/NAME."""
+def clone_at(repository: str, commit: str, nearby: Iterable[Path], base_url: str, cache: Path) -> Path:
+    """The cached clone. It is made from the first of the `nearby` clones that has the commit, or else fetched.
+
+    `base_url` is the address or folder above OWNER/NAME. Raises `GitError` if the commit cannot be had.
+    """
     check_clonable(repository, commit)
     clone = cache / f"{repository.replace('/', '__')}-{commit}"
     with FileLock(f"{clone}.lock"):
         if not clone.exists():
             # Made aside and renamed, so that a killed fetch leaves nothing that looks like a clone.
             with TemporaryDirectory(dir=cache) as scratch:
-                _fetch(Path(scratch, "clone"), _address(base_url, repository), commit).rename(clone)
+                draft = Path(scratch, "clone")
+                if local := next((folder for folder in nearby if _has(folder, commit)), None):
+                    copy_commit(local, commit, draft, MOST_COMMITS)
+                else:
+                    _fetch(_address(base_url, repository), commit, draft, MOST_COMMITS)
+                draft.rename(clone)
     return clone
+
+
+def copy_commit(clone: Path, commit: str, folder: Path, depth: int = 1) -> Path:
+    """Makes `folder` a checkout with no later commit, and with none of the clone's uncommitted or ignored files."""
+    source = git_text(clone, "rev-parse", "--absolute-git-dir")
+    _fetch(source, commit, folder, depth)
+    # Only checkouts of one origin share built environments and downloads.
+    git(folder, "config", "remote.origin.url", source)
+    return folder
+
+
+def _has(folder: Path, commit: str) -> bool:
+    try:
+        git(folder, "cat-file", "-e", f"{commit}^{{commit}}")
+    except GitError:
+        return False
+    return True
 
 
 def _address(base_url: str, repository: str) -> str:
@@ -40,24 +66,9 @@ def _address(base_url: str, repository: str) -> str:
     return f"{base}{'' if base.endswith((':', '/')) else '/'}{repository}"
 
 
-def _fetch(folder: Path, address: str, commit: str) -> Path:
+def _fetch(address: str, commit: str, folder: Path, depth: int) -> None:
     folder.mkdir()
-    git(folder, "init", "-q")
+    git(folder, "init", "-q", "--template=")
     git(folder, "config", "core.autocrlf", "false")
-    try:
-        git(
-            folder,
-            "fetch",
-            "-q",
-            f"--depth={MOST_COMMITS}",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--",
-            address,
-            commit,
-        )
-    except GitError as error:
-        reason = error.stderr.strip().partition("\n")[0]
-        raise SetupError(f"Cannot fetch commit {commit[:12]} ({reason}). Check the network and --git-base.") from None
+    git(folder, "fetch", "-q", f"--depth={depth}", "--no-tags", "--no-write-fetch-head", "--", address, commit)
     git(folder, "checkout", "-q", "--detach", commit)
-    return folder

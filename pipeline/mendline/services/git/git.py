@@ -1,8 +1,9 @@
 """Running git, and finding a repository and its commits. No other module starts git."""
 
+import io
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,17 @@ def git_records(cwd: Path, *args: str) -> list[str]:
 def tree_entries(root: Path, commit: str) -> dict[str, Entry]:
     records = (record.partition("\t") for record in git_records(root, "ls-tree", "-rz", "--full-tree", commit))
     return {path: Entry(*meta.split()[::2]) for meta, _, path in records}
+
+
+def read_objects(root: Path, ids: Sequence[str]) -> dict[str, bytes]:
+    """Each object's content by its id. One that the repository lacks is left out."""
+    stream = io.BytesIO(git(root, "cat-file", "--batch", stdin="".join(f"{id}\n" for id in ids).encode()))
+    contents = {}
+    for id in ids:
+        if (size := stream.readline().split()[-1]).isdigit():
+            contents[id] = stream.read(int(size))
+            stream.readline()
+    return contents
 
 
 def is_on(root: Path, setting: str, *, default: bool = False) -> bool:

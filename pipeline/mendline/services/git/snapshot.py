@@ -7,7 +7,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from mendline.services.git.git import SUBMODULE, Entry, find_root, git, git_records, is_on, resolve_commit, tree_entries
+from mendline.services.git.git import (
+    SUBMODULE,
+    Entry,
+    find_root,
+    git,
+    git_records,
+    is_on,
+    read_objects,
+    resolve_commit,
+    tree_entries,
+)
 from mendline.values.errors import SetupError
 from mendline.values.layout import is_private
 from mendline.values.litter import litter_among
@@ -70,23 +80,6 @@ def at_commit(tree: Tree, commit: str) -> Tree:
     return replace(shown, head=commit, files=files, uncommitted=False)
 
 
-def changed_submodules(tree: Tree) -> list[str]:
-    """The checked-out submodules whose visible files are not those that the tree's commit records for them."""
-    changed = []
-    for folder, entry in tree_entries(tree.root, tree.head).items():
-        if entry.mode == SUBMODULE and (tree.root / folder / ".git").exists():
-            inner = snapshot(tree.root / folder)
-            if inner.uncommitted or inner.head != entry.id:
-                changed.append(folder)
-    return changed
-
-
-def missing_submodules(tree: Tree) -> list[str]:
-    """The submodules that are not checked out, as after a plain `git clone`."""
-    folders = (path for path, entry in tree_entries(tree.root, tree.head).items() if entry.mode == SUBMODULE)
-    return [folder for folder in folders if not (tree.root / folder / ".git").exists()]
-
-
 def _is_executable(tree: Tree, path: str) -> bool:
     if blob := tree.overlay.get(path):
         return blob.mode is Mode.EXECUTABLE
@@ -119,16 +112,11 @@ def _is_hidden(tree: Tree, path: str) -> bool:
 
 
 def _read_blobs(root: Path, entries: Mapping[str, Entry]) -> dict[str, Blob]:
-    stream = git(root, "cat-file", "--batch", stdin="".join(f"{id}\n" for _, id in entries.values()).encode())
-    blobs, position = {}, 0
-    for path, (mode, _) in entries.items():
-        start = stream.index(b"\n", position) + 1
-        header = stream[position:start].split()
-        if header[1] == b"missing":
+    contents, blobs = read_objects(root, [entry.id for entry in entries.values()]), {}
+    for path, (mode, id) in entries.items():
+        if id not in contents:
             raise SetupError(f"{root} lacks an old version of {path!r}. Run git fetch --refetch, or clone it again.")
-        end = start + int(header[2])
-        blobs[path] = Blob(stream[start:end], Mode(mode) if mode in tuple(Mode) else Mode.REGULAR)
-        position = end + 1
+        blobs[path] = Blob(contents[id], Mode(mode) if mode in tuple(Mode) else Mode.REGULAR)
     return blobs
 
 

@@ -1,4 +1,4 @@
-"""Showing each submodule at the commit that another commit of the project records for it."""
+"""A project's submodules: which are missing or changed, and each as another commit of the project records it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,3 +25,20 @@ def with_own_submodules(tree: Tree, commit: str) -> Tree:
                 overlay = with_own_submodules(now, id).overlay
                 then = then.changed({f"{folder}/{path}": blob for path, blob in overlay.items()})
     return then
+
+
+def changed_submodules(tree: Tree) -> list[str]:
+    """The checked-out submodules whose visible files are not those that the tree's commit records for them."""
+    changed = []
+    for folder, id in recorded_submodules(tree.root, tree.head).items():
+        if (tree.root / folder / ".git").exists():
+            inner = snapshot(tree.root / folder)
+            if inner.uncommitted or inner.head != id:
+                changed.append(folder)
+    return changed
+
+
+def missing_submodules(tree: Tree) -> list[str]:
+    """The submodules that are not checked out, as after a plain `git clone`."""
+    folders = recorded_submodules(tree.root, tree.head)
+    return [folder for folder in folders if not (tree.root / folder / ".git").exists()]

@@ -11,6 +11,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -109,6 +110,21 @@ def stop_all() -> None:
 
 def resume_all() -> None:
     _stopping.clear()
+
+
+@contextmanager
+def job_threads(count: int, on_stop: Callable[[], None] = lambda: None) -> Iterator[ThreadPoolExecutor]:
+    """Work runs off the main thread, which stays free to take Ctrl-C, call `on_stop` and end every job."""
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield threads
+    except BaseException:
+        on_stop()
+        stop_all()
+        raise
+    finally:
+        threads.shutdown(cancel_futures=True)
+        resume_all()
 
 
 @contextmanager

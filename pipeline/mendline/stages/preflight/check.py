@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mendline.services.environments.attempts import Attempts
 from mendline.services.environments.planner import Failure
-from mendline.services.git.snapshot import missing_submodules
+from mendline.services.git.submodules import missing_submodules
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.executor import TestExecutor
 from mendline.services.runners.registry import choose_runner
