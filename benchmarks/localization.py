@@ -15,8 +15,9 @@ from mendline.services.git.patches import changed_spans
 from mendline.services.models.embeddings import DEFAULT_MODEL, open_embedder
 from mendline.services.repomap.bm25 import query_of
 from mendline.services.repomap.context import code_context
+from mendline.services.repomap.example import example_test
 from mendline.services.repomap.languages import language_of
-from mendline.services.repomap.nearest import example_test, nearest_tests
+from mendline.services.repomap.nearest import nearest_tests
 from mendline.services.repomap.outline import path_of
 from mendline.stages.localize.ranking import fuse
 from mendline.stages.localize.signals import LONGEST_REPORT

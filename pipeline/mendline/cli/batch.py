@@ -86,7 +86,7 @@ def _print_estimate(plan: "BatchPlan", to_do: Sequence["PlannedTask"], as_json: 
     from mendline.modes.batch import input_summary
     from mendline.modes.estimate import Estimate
     from mendline.report.wording import dollars, one_line, spending
-    from mendline.services.models.catalog import model_problems
+    from mendline.services.models.problems import model_problems
     from mendline.values.text import plural
 
     total, finished = sum((task.estimate for task in to_do), Estimate()), len(plan.tasks) - len(to_do)

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from mendline.stages.intake.submission import Submission
     from mendline.values.settings import Settings
 
-_WAITING = 4
-
 
 def repo_map(
     focus: Annotated[
@@ -113,6 +111,7 @@ def _locate_in_run(submission: "Submission", repomap: "RepoMap", settings: "Sett
     from mendline.services.store.trace import Trace
     from mendline.stages.localize.narrow import narrow
     from mendline.stages.localize.stored import rank_once
+    from mendline.values.receipt import Verdict
     from mendline.values.task import Task
 
     out = out or default_out(f"locate-{submission.id}", settings, repomap.tree.root, submission.text)
@@ -130,7 +129,7 @@ def _locate_in_run(submission: "Submission", repomap: "RepoMap", settings: "Sett
             return through_rounds(session, lambda: narrow(ranked, repomap, asker, trace, submission.text))
     except Waiting as waiting:
         typer.echo(str(waiting), err=True)
-        raise typer.Exit(_WAITING) from None
+        raise typer.Exit(Verdict.WAITING.exit_code) from None
 
 
 def _suspects_text(suspects: Suspects) -> str:

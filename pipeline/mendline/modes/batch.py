@@ -20,7 +20,7 @@ from mendline.report.markdown import summary_markdown
 from mendline.report.summary import strongest_first, totals
 from mendline.services.config import load_settings, override
 from mendline.services.git.git import find_root
-from mendline.services.models.catalog import NO_MODEL
+from mendline.services.models.problems import NO_MODEL
 from mendline.services.session import Session, default_out
 from mendline.services.store.files import json_bytes, text_bytes
 from mendline.services.store.manifest import Manifest, changes, describe_run

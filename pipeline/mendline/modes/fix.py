@@ -7,7 +7,7 @@ from pathlib import Path
 from mendline.modes.driver import task_threads
 from mendline.modes.rounds import solve_through_rounds
 from mendline.modes.solve import amend, announce_stored, base_record, finished_receipt
-from mendline.services.models.catalog import NO_MODEL
+from mendline.services.models.problems import NO_MODEL
 from mendline.services.session import Session, default_out, open_session
 from mendline.services.store.model_names import models_named
 from mendline.stages.intake.contract import Contract, intake

@@ -16,7 +16,7 @@ from mendline.report.markdown import receipt_markdown
 from mendline.report.wording import outcome
 from mendline.services.git.snapshot import at_commit, snapshot
 from mendline.services.github.pulls import ReviewComment
-from mendline.services.models.catalog import NO_MODEL
+from mendline.services.models.problems import NO_MODEL
 from mendline.services.store.files import text_bytes
 from mendline.services.store.run import StoredRun
 from mendline.stages.intake.issue import checked

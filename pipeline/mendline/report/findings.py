@@ -11,7 +11,7 @@ from mendline.values.receipt import ChallengeFate, ChallengeTestRecord, Receipt
 from mendline.values.text import plural
 from mendline.values.triage import Kind
 
-Findings = Mapping[str, Sequence[str]]
+Sections = Mapping[str, Sequence[str]]
 BREAKS = "Tests that it breaks"
 
 _CHALLENGE_COUNTS = {
@@ -24,7 +24,7 @@ _CHALLENGE_COUNTS = {
 }
 
 
-def triage(receipt: Receipt) -> Findings:
+def triage(receipt: Receipt) -> Sections:
     """A bug is what a task is taken for, so that needs no line."""
     found = receipt.triage
     commit = found and found.fixed_by
@@ -39,7 +39,7 @@ def triage(receipt: Receipt) -> Findings:
     )
 
 
-def breaks(receipt: Receipt) -> Findings:
+def breaks(receipt: Receipt) -> Sections:
     """A test that is gone or skipped is not said to break."""
     failing = [test for test in receipt.broken_tests if test not in receipt.stopped_tests]
     return _filled({BREAKS: failing, "Tests that no longer run": receipt.stopped_tests})
@@ -54,7 +54,7 @@ def challenge_tally(receipt: Receipt) -> str:
     return f"{plural(counts.total(), 'test')} written to break the patch: {told}."
 
 
-def challenges(receipt: Receipt) -> Findings:
+def challenges(receipt: Receipt) -> Sections:
     """The challenge tests that a maintainer should look at."""
     tests = [test for challenge in receipt.challenges for test in challenge.tests]
     return _filled(
@@ -79,7 +79,7 @@ def behaviour_line(change: BehaviourChange) -> str:
     return f"{change.call}: before {change.before}, now {change.after}"
 
 
-def leftovers(checks: PatchChecks) -> Findings:
+def leftovers(checks: PatchChecks) -> Sections:
     """Unrun lines, unneeded hunks and siblings. The headings say which tests a claim rests on."""
     tests = "no test" if checks.whole_suite else "no nearby test"
     return _filled(
@@ -109,5 +109,5 @@ def _name(test: ChallengeTestRecord) -> str:
     return test.id.partition("::")[2] or test.id
 
 
-def _filled(findings: Findings) -> Findings:
+def _filled(findings: Sections) -> Sections:
     return {heading: items for heading, items in findings.items() if items}

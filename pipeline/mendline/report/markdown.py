@@ -73,7 +73,7 @@ def _verdict_and_grade(receipt: Receipt) -> str:
     return wording.headline(receipt) + confidence + (f", {wording.grade(receipt)}" if graded else "")
 
 
-def _sections(found: findings.Findings, markup: Callable[[str], str]) -> list[str]:
+def _sections(found: findings.Sections, markup: Callable[[str], str]) -> list[str]:
     return [section(heading, bullets(map(markup, items))) for heading, items in found.items()]
 
 

@@ -83,14 +83,14 @@ def write_report(paths: Sequence[Path], out: Path | None) -> Report:
     modes = [mode for run in workflows for mode in failure_modes(baseline, run)]
 
     page = out or runs[-1].stored.path / ("comparison.html" if others else "report.html")
-    files = {page: text_bytes(_render_page(runs, comparisons, modes))}
+    contents = {page: text_bytes(_render_page(runs, comparisons, modes))}
     if others:
-        files[page.with_name("comparison.json")] = json_bytes([c.model_dump() for c in comparisons], indent=2)
+        contents[page.with_name("comparison.json")] = json_bytes([c.model_dump() for c in comparisons], indent=2)
     if workflows:
-        files[page.with_name("failure_modes.json")] = json_bytes([mode.model_dump() for mode in modes], indent=2)
-    for path, data in files.items():
+        contents[page.with_name("failure_modes.json")] = json_bytes([mode.model_dump() for mode in modes], indent=2)
+    for path, data in contents.items():
         write_atomic(path, data)
-    return Report(list(files), comparisons)
+    return Report(list(contents), comparisons)
 
 
 def _render_page(runs: Sequence[ReportedRun], comparisons: Sequence[Comparison], modes: Sequence[FailureMode]) -> str:

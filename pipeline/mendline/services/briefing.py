@@ -9,7 +9,7 @@ from functools import cache
 from mendline.services.models.calls import Finish, Question, Reply
 from mendline.services.repomap.build import RepoMap
 from mendline.services.repomap.context import NAMED_BY_MODEL, Context, code_context
-from mendline.services.repomap.nearest import example_test
+from mendline.services.repomap.example import example_test
 from mendline.services.repomap.search import Hit, Search
 from mendline.services.runners.runner import Runner
 from mendline.services.runners.tracing import describe_trace

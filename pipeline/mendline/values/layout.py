@@ -31,6 +31,11 @@ _SECRET_NAME = re.compile(
 _TOOL_FOLDERS = frozenset({".git", ".pytest_cache", ".mendline"})
 
 
+def within(path: str, folder: str) -> bool:
+    """The root folder is the empty string."""
+    return not folder or path.startswith(f"{folder}/")
+
+
 def in_test_folder(path: str) -> bool:
     in_a_module = "/src/test/" in path  # Maven's and Gradle's layout
     return path.startswith(_TOP_TEST_FOLDERS) or in_a_module or not _TEST_FOLDERS.isdisjoint(path.split("/")[:-1])

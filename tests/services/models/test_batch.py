@@ -174,7 +174,7 @@ import sys
 from pathlib import Path
 from mendline.services.models.gateway import Gateway
 from mendline.services.models.calls import Question
-from mendline.services.models.catalog import model_problems
+from mendline.services.models.problems import model_problems
 from mendline.services.store.run import open_run
 from mendline.services.store.trace import Trace
 from mendline.values.errors import Waiting

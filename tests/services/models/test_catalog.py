@@ -1,8 +1,8 @@
 import pytest
 
 from mendline.services.models import live
-from mendline.services.models.catalog import NO_MODEL, model_problems
 from mendline.services.models.failures import one_safe_line
+from mendline.services.models.problems import NO_MODEL, model_problems
 from mendline.values.errors import FatalProviderError
 from mendline.values.settings import Settings
 from tests.services.models.asking import questions

@@ -1,8 +1,9 @@
 import pytest
 
 from mendline.services.config import override
-from mendline.services.models.catalog import Facts, listed_facts, usage_problems
+from mendline.services.models.catalog import Facts, listed_facts
 from mendline.services.models.failures import read_failure
+from mendline.services.models.problems import usage_problems
 from mendline.services.models.tokens import offline_bound, was_cut
 from mendline.services.models.tuning import reasoning_for, sizes, temperature_for
 from mendline.values.errors import UsageError

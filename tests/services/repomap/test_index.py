@@ -10,7 +10,8 @@ import pytest
 from mendline.services.git.snapshot import snapshot
 from mendline.services.repomap import index
 from mendline.services.repomap.build import build_map
-from mendline.services.repomap.index import LARGEST_FILE, Skip, load_cached, save_cached
+from mendline.services.repomap.cache import load_cached, save_cached
+from mendline.services.repomap.skips import LARGEST_FILE, Skip
 from mendline.stages.localize.ranking import rank
 from mendline.values.tree import Blob
 from tests.repos import commit, run_git, write_files
@@ -87,7 +88,7 @@ def test_a_damaged_cache_is_rebuilt(make_repo, cache, parsed, damage):
 
 def test_a_full_cache_drops_its_older_entries(monkeypatch):
     save_cached({"old": b"1", "older": b"2"})
-    monkeypatch.setattr("mendline.services.repomap.index.LARGEST_CACHE", 1)
+    monkeypatch.setattr("mendline.services.repomap.cache.LARGEST_CACHE", 1)
     save_cached({f"new {number}": b"3" for number in range(4)})
     assert load_cached(["old", "older", "new 3"]) == {"new 3": b"3"}
 

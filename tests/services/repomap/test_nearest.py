@@ -1,4 +1,5 @@
-from mendline.services.repomap.nearest import example_test, nearest_tests
+from mendline.services.repomap.example import example_test
+from mendline.services.repomap.nearest import nearest_tests
 from mendline.stages.localize.ranking import rank
 from mendline.values.tree import Span
 from tests.services.repomap.maps import SHOP, filler, map_of

@@ -11,7 +11,7 @@ import pytest
 from mendline.services.git.snapshot import snapshot
 from mendline.services.runners.go.runner import GoRunner
 from mendline.services.runners.registry import choose_runner
-from mendline.services.runners.runner import Cause, Project, Selection, Symptom
+from mendline.services.runners.runner import Cause, Project, Symptom, TestSelection
 from mendline.services.sandbox.jobs import JobResult
 from mendline.values.results import Ending, Frame
 from mendline.values.tree import Blob
@@ -169,7 +169,7 @@ def read(repo, *lines, timed_out=False):
     events = ({"Package": "example.test/stats", **line} if isinstance(line, dict) else line for line in lines)
     stream = "\n".join(json.dumps(event) if isinstance(event, dict) else event for event in events).encode()
     finished = JobResult(1, "", timed_out, 1.0, {"0-0000.json": stream})
-    return GoRunner().read(Selection(snapshot(repo), ["half_test.go"]), "", finished)
+    return GoRunner().read(TestSelection(snapshot(repo), ["half_test.go"]), "", finished)
 
 
 def test_a_vet_failure_as_go_printed_it_before_1_24(repo):

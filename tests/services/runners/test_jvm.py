@@ -7,7 +7,7 @@ from mendline.services.environments.planner import Failure, Source
 from mendline.services.git.snapshot import snapshot
 from mendline.services.runners.java.pom import read_modules, source_digests
 from mendline.services.runners.registry import choose_runner
-from mendline.services.runners.runner import Cause, Project, Selection
+from mendline.services.runners.runner import Cause, Project, TestSelection
 from mendline.services.sandbox.jobs import JobResult
 from mendline.values.results import Ending
 from tests.repos import write_repo
@@ -30,7 +30,7 @@ def gradle_tree(tree):
 def read(tree, cases="", output="", code=0, targets=None, timed_out=False):
     report = f'\0./core/target/surefire-reports/TEST-x.xml\0<testsuite name="acme.StatsTest">{cases}</testsuite>'
     finished = JobResult(code, output, timed_out, 1, {"reports": report.encode()} if cases else {})
-    return choose_runner(Project(tree), None).read(Selection(tree, targets), "", finished)
+    return choose_runner(Project(tree), None).read(TestSelection(tree, targets), "", finished)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from mendline.services.git.snapshot import snapshot
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.registry import choose_runner
-from mendline.services.runners.runner import Cause, Project, Selection, Symptom
+from mendline.services.runners.runner import Cause, Project, Symptom, TestSelection
 from mendline.services.sandbox.choose import open_sandbox
 from mendline.values.errors import SetupError
 from mendline.values.results import Ending
@@ -71,7 +71,7 @@ def installed(tmp_path_factory):
         if plant:
             planted = [runner.planted_test(tree, ()), runner.failing_test(tree, plant)]
             tree = tree.changed({test.path: Blob(test.content) for test in planted})
-        return runner, environment.execute(runner, Selection(tree, targets), 120, 0)
+        return runner, environment.execute(runner, TestSelection(tree, targets), 120, 0)
 
     return run
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from mendline.modes.doctor.checks import Check, Status, advisory, required
 from mendline.report.wording import dollars
-from mendline.services.models.catalog import NO_MODEL, Facts, facts_for, missing_key, usage_problems
+from mendline.services.models.catalog import Facts, facts_for, missing_key
+from mendline.services.models.problems import NO_MODEL, usage_problems
 from mendline.services.models.servers import ServerKind, find_server
-from mendline.services.models.trial import Trial, try_model
+from mendline.services.models.trial import TrialCall, try_model
 from mendline.services.store.model_names import ModelName, models_named
 from mendline.services.store.task import TaskFolder
 from mendline.values.errors import ProviderError
@@ -77,7 +78,7 @@ def _call(name: ModelName, settings: Settings) -> Iterator[Check]:
     yield _caching(name, trial)
 
 
-def _reasoning(name: ModelName, trial: Trial) -> Check:
+def _reasoning(name: ModelName, trial: TrialCall) -> Check:
     tokens = trial.completion.thinking_tokens
     thought = any(choice.thought for choice in trial.completion.choices)
     did = f"thought for {tokens:,} tokens" if tokens else "thought" if thought else "showed no thinking"
@@ -90,7 +91,7 @@ def _reasoning(name: ModelName, trial: Trial) -> Check:
     )
 
 
-def _caching(name: ModelName, trial: Trial) -> Check:
+def _caching(name: ModelName, trial: TrialCall) -> Check:
     read, written = trial.completion.spend.cached_tokens, trial.completion.cache_writes
     found = f"{name.text} read {read:,} tokens from its cache and wrote {written:,} to it"
     again = "Most show it only when a prompt is repeated: run this again within five minutes."

@@ -20,7 +20,7 @@ from mendline.report.analysis import analyse, analysis_markdown, finished
 from mendline.report.markdown import summary_markdown
 from mendline.report.runs import ROSTER, Evaluation, Preset, Roster
 from mendline.report.summary import totals
-from mendline.services.models.catalog import NO_MODEL
+from mendline.services.models.problems import NO_MODEL
 from mendline.services.session import Session
 from mendline.services.store.files import json_bytes, text_bytes, write_atomic
 from mendline.services.store.model_names import ModelName

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mendline.services.environments.planner import Failure, Planner, Source
 from mendline.services.runners.commands import parse_command
 from mendline.services.runners.go.runner import GoRunner
-from mendline.services.runners.runner import Project, Selection
+from mendline.services.runners.runner import Project, TestSelection
 from mendline.values.recipe import BUILD_CACHE, ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.text import plural
 
@@ -34,7 +34,7 @@ class GoPlanner(Planner):
         tree = source.tree
         command = parse_command(source.test_cmd or "")
         runner = (command and GoRunner.from_command(command, Project(tree))) or GoRunner()
-        if not (invocations := runner.invocations(Selection(tree, None))):
+        if not (invocations := runner.invocations(TestSelection(tree, None))):
             return None
         go, options = shlex.quote(runner.program), shlex.join(filter(_BUILD_OPTION.fullmatch, runner.options))
         steps: list[Step] = []

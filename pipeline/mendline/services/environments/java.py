@@ -12,15 +12,8 @@ from mendline.services.environments.planner import Failure, Planner, Source
 from mendline.services.runners.commands import parse_command
 from mendline.services.runners.java import gradle, maven
 from mendline.services.runners.java.pom import Module, source_digests
-from mendline.services.runners.java.runner import (
-    GET_JDK,
-    MAVEN_OPTIONS,
-    NO_WRAPPER,
-    TUNE_JVM,
-    WARM_CLASSES,
-    is_disposable,
-    unfit_jdk,
-)
+from mendline.services.runners.java.project import is_disposable
+from mendline.services.runners.java.runner import GET_JDK, MAVEN_OPTIONS, NO_WRAPPER, TUNE_JVM, WARM_CLASSES, unfit_jdk
 from mendline.values.recipe import BUILD_CACHE, ENVIRONMENT, Recipe, Step, Tool
 from mendline.values.tree import Tree
 

@@ -1,5 +1,6 @@
 """A small client for GitHub's REST API, and reading issues with it."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from mendline.services.github.addresses import Address, configured_api
 from mendline.values.errors import MendlineError, UsageError
@@ -15,6 +17,7 @@ from mendline.version import __version__
 LONGEST_WAIT = 300
 """Seconds. A rate limit that lasts longer is reported instead of waited for."""
 _ATTEMPTS = 4
+_BACKOFF = wait_exponential(0.5)
 _SECONDARY_LIMIT_WAIT = 60
 _HEADERS = {
     "Accept": "application/vnd.github+json",
@@ -27,11 +30,12 @@ Record = dict[str, object]
 
 
 class GitHubError(MendlineError):
-    """`status` is None when GitHub could not be reached."""
+    """`status` is None when GitHub could not be reached, and `retry_after` when the call must not be repeated."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after
         if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
             self.exit_code = UsageError.exit_code
 
@@ -63,27 +67,30 @@ class GitHub:
             url = response.links.get("next", {}).get("url")
 
     def _send(self, method: str, url: str, body: Mapping[str, object] | None) -> httpx.Response:
-        attempt = 0
-        while True:
-            backoff = 0.5 * 2**attempt if method == "GET" else None
-            attempt += 1
-            try:
-                response = self._http.request(method, url, json=body)
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                wait = None if isinstance(error, httpx.ConnectError) else backoff
-                cause = str(error) or type(error).__name__
-                failure = GitHubError(
-                    f"Cannot reach {self._http.base_url.host}: {cause}. Check the network and GITHUB_API_URL."
-                )
-            else:
-                if response.is_success:
-                    return response
-                wait = backoff if response.is_server_error else _rate_limit_wait(response)
-                failure = _failure(response)
-            if wait is None or wait > LONGEST_WAIT or attempt == _ATTEMPTS:
-                raise failure
-            self._notify(f"GitHub is busy or limits requests; trying again in {wait:.0f} s.")
-            time.sleep(wait)
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: _retry_after(error) <= LONGEST_WAIT),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=lambda state: _retry_after(state.outcome and state.outcome.exception()) or _BACKOFF(state),
+            before_sleep=self._note_wait,
+            reraise=True,
+        )
+        return retrying(self._attempt, method, url, body)
+
+    def _attempt(self, method: str, url: str, body: Mapping[str, object] | None) -> httpx.Response:
+        try:
+            response = self._http.request(method, url, json=body)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause = str(error) or type(error).__name__
+            message = f"Cannot reach {self._http.base_url.host}: {cause}. Check the network and GITHUB_API_URL."
+            may_repeat = method == "GET" and not isinstance(error, httpx.ConnectError)
+            raise GitHubError(message, retry_after=0 if may_repeat else None) from None
+        if not response.is_success:
+            wait = 0 if response.is_server_error and method == "GET" else _rate_limit_wait(response)
+            raise GitHubError(_refusal(response), response.status_code, wait)
+        return response
+
+    def _note_wait(self, state: RetryCallState) -> None:
+        self._notify(f"GitHub is busy or limits requests; trying again in {state.upcoming_sleep:.0f} s.")
 
 
 @contextmanager
@@ -125,6 +132,10 @@ def open_issues(github: GitHub, address: Address, labels: Sequence[str]) -> Iter
         yield _with_comments(github, address, issue)
 
 
+def _retry_after(error: object) -> float:
+    return error.retry_after if isinstance(error, GitHubError) and error.retry_after is not None else math.inf
+
+
 def _rate_limit_wait(response: httpx.Response) -> float | None:
     """The wait that GitHub's documentation prescribes, or None if this is no rate limit."""
     if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
@@ -138,7 +149,7 @@ def _rate_limit_wait(response: httpx.Response) -> float | None:
     return _SECONDARY_LIMIT_WAIT if limited else None
 
 
-def _failure(response: httpx.Response) -> GitHubError:
+def _refusal(response: httpx.Response) -> str:
     status, request = response.status_code, response.request
     signed = "Authorization" in request.headers
     sign = f"set {'GITHUB_API_URL to that API' if find_token() else 'GITHUB_TOKEN'}"
@@ -152,9 +163,7 @@ def _failure(response: httpx.Response) -> GitHubError:
         remedy = "Check GITHUB_TOKEN and its permissions" if signed else f"To sign in, {sign}"
     else:
         remedy = "Try again later" if response.is_server_error else "Check the request"
-    return GitHubError(
-        f"GitHub answered {status} to {request.method} {request.url.path}: {_explanation(response)}. {remedy}.", status
-    )
+    return f"GitHub answered {status} to {request.method} {request.url.path}: {_explanation(response)}. {remedy}."
 
 
 def _explanation(response: httpx.Response) -> str:

@@ -9,7 +9,8 @@ from mendline.services.models.batch import Batch
 from mendline.services.models.batch_api import BatchApi, Report
 from mendline.services.models.budget import Account, Ledger
 from mendline.services.models.calls import CallLimiter, Model
-from mendline.services.models.catalog import Price, facts_for, usage_problems
+from mendline.services.models.catalog import Price, facts_for
+from mendline.services.models.problems import usage_problems
 from mendline.services.models.prompts import PromptBuilder
 from mendline.services.models.replay import Replay
 from mendline.services.store.jobs import JobFolder

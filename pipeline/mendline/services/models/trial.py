@@ -25,7 +25,7 @@ _THINKING_TOKENS = 5000
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialCall:
     facts: Facts
     reasoning: Reasoning | None
     """The level that was asked for."""
@@ -34,7 +34,7 @@ class Trial:
     """What went wrong on the way, such as a parameter that was rejected."""
 
 
-def try_model(name: ModelName, settings: Settings, folder: TaskFolder) -> Trial:
+def try_model(name: ModelName, settings: Settings, folder: TaskFolder) -> TrialCall:
     """The call is live even with --batch-api, and keeps to the run's caps. Raises ProviderError."""
     settings = settings.model_copy(update={"batch_api": False})
     limiter = CallLimiter(1)
@@ -64,4 +64,4 @@ def try_model(name: ModelName, settings: Settings, folder: TaskFolder) -> Trial:
         raise ProviderError(f"The call did not fit {str(cap) or account.out_of_time}. Raise the cap.") from None
     except Overflow:
         raise ProviderError(f"{name.text} cannot take even a short prompt. Give it a larger window.") from None
-    return Trial(model.facts, level, completion, tuple(notes))
+    return TrialCall(model.facts, level, completion, tuple(notes))

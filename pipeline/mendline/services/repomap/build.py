@@ -7,9 +7,10 @@ from functools import cached_property
 
 from mendline.services.repomap.bm25 import Corpus, FileTerms, corpora
 from mendline.services.repomap.graph import Links
-from mendline.services.repomap.index import Part, Skip, entries, read_small, skip_by_name
+from mendline.services.repomap.index import Part, entries
 from mendline.services.repomap.languages import language_of
 from mendline.services.repomap.outline import Outline
+from mendline.services.repomap.skips import Skip, read_small, skip_by_name
 from mendline.values.layout import belongs_to_tests
 from mendline.values.text import decode, plural, split_lines
 from mendline.values.tree import Tree
@@ -74,7 +75,7 @@ def build_map(tree: Tree, *, tests: bool = True) -> RepoMap:
 
 
 class _LazyOutlines(Mapping[str, Outline]):
-    """_LazyOutlines by path. Each is unpacked on first use, because most commands never look at most files."""
+    """Outlines by path. Each is unpacked on first use, because most commands never look at most files."""
 
     def __init__(self, packed: Mapping[str, bytes]) -> None:
         self._packed = packed

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mendline.services.repomap.bm25 import plain_words, query_of
 from mendline.services.repomap.build import RepoMap
-from mendline.services.repomap.index import load_cached, save_cached
+from mendline.services.repomap.cache import load_cached, save_cached
 from mendline.services.repomap.outline import Symbol
 
 if TYPE_CHECKING:

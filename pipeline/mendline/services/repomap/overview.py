@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mendline.services.repomap.build import RepoMap
+from mendline.services.repomap.cache import load_cached, save_cached, source_digest
 from mendline.services.repomap.graph import pagerank, spread
-from mendline.services.repomap.index import load_cached, save_cached, source_digest
 from mendline.services.repomap.languages import language_of
 from mendline.services.repomap.outline import Kind, Place, Symbol
 from mendline.values.errors import UsageError

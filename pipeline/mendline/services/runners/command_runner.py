@@ -15,7 +15,7 @@ from mendline.services.runners.node.packages import Package
 from mendline.services.runners.printed import load_symptom
 from mendline.services.runners.python.runner import python_symptom
 from mendline.services.runners.records import RUNNER_ID, merged, unfinished
-from mendline.services.runners.runner import Cause, Launch, Project, Runner, Selection, Symptom, reason_of
+from mendline.services.runners.runner import Cause, Launch, Project, Runner, Symptom, TestSelection, reason_of
 from mendline.services.sandbox.jobs import JobResult
 from mendline.values.errors import UsageError
 from mendline.values.layout import is_test_file
@@ -74,7 +74,7 @@ class CommandRunner(Runner):
     def test_files(self, tree: Tree) -> tuple[str, ...]:
         return tuple(sorted(filter(is_test_file, tree.files)))
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         words = shlex.join(f"./{path}" if path.startswith("-") else path for path in self._files(selection))
         command = _LIST_BEFORE_TESTS.sub(r"\1 -- ", self.command)
         command = _fill(_fill(command, JUNIT, f"{_OUT}/report.xml"), TESTS, words)
@@ -87,7 +87,7 @@ class CommandRunner(Runner):
         script = "\n".join([*before, run, "code=$? n=0", *after, "exit $code"])
         return Launch(("/bin/sh", "-c", script, "sh", command))
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         if not self._promises_report(selection.tree):
             run = _by_exit_code(next(iter(self._files(selection)), self.command), finished)
             if not run.never_started:
@@ -117,7 +117,7 @@ class CommandRunner(Runner):
             return f"{problem} ({reason}). {remedy}"
         return Runner.explain(self, problem, failure)
 
-    def _files(self, selection: Selection) -> list[str]:
+    def _files(self, selection: TestSelection) -> list[str]:
         """An exit code can speak for only one file, so the others wait for jobs of their own."""
         files = list(dict.fromkeys(map(file_of, selection.targets or ())))
         return files if self._promises_report(selection.tree) else files[:1]
@@ -134,14 +134,14 @@ class CommandRunner(Runner):
 class ExitCodeRunner(CommandRunner):
     """A linter or an acceptance command: it runs as written, and only its exit code counts."""
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         return Launch(("/bin/sh", "-c", self.command))
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         return _by_exit_code(self.command, finished)
 
 
-def _reported(selection: Selection, finished: JobResult) -> tuple[TestResult, ...] | None:
+def _reported(selection: TestSelection, finished: JobResult) -> tuple[TestResult, ...] | None:
     """None if the report that the command promises is missing or damaged."""
     reports = [data for name, data in sorted(finished.outputs.items()) if name.endswith(".xml")]
     if start := _XML_START.search(finished.outputs.get(_PRINTED, b"")):

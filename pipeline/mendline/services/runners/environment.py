@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from mendline.services.runners.runner import Launch, Runner, Selection
+from mendline.services.runners.runner import Launch, Runner, TestSelection
 from mendline.services.runners.scrub import Scrubber
 from mendline.services.sandbox.history import source_of_base
 from mendline.services.sandbox.jobs import Job, JobResult, Sandbox, Source
@@ -60,7 +60,7 @@ class Environment:
         job = Job(tree, argv, timeout, env, launch.inputs, base=self.base, recipe=self.recipe, programs=self.programs)
         return self.sandbox.run(replace(job, source=self._source))
 
-    def execute(self, runner: Runner, selection: Selection, timeout: float, attempt: int) -> TestRun:
+    def execute(self, runner: Runner, selection: TestSelection, timeout: float, attempt: int) -> TestRun:
         key = secrets.token_hex(16)
         finished = self.start(selection.tree, runner.launch(selection, key), timeout, attempt)
         return self.scrubber(selection.tree, finished).run(runner.read(selection, key, finished))

@@ -1,6 +1,6 @@
 """`TestExecutor`, through which a task runs all of the project's code.
 
-It looks for a stored run first. Otherwise the `Runner` turns the `Selection` into a command, the `Environment` runs
+It looks for a stored run first. Otherwise the `Runner` turns the `TestSelection` into a command, the `Environment` runs
 that in the sandbox, and the runner reads the output into a `TestRun`, which is logged and stored.
 """
 
@@ -16,7 +16,7 @@ from mendline.services.runners import stored
 from mendline.services.runners.command_runner import ExitCodeRunner
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.records import RUNNER_ID, merged
-from mendline.services.runners.runner import Runner, Selection
+from mendline.services.runners.runner import Runner, TestSelection
 from mendline.services.store.files import text_bytes
 from mendline.services.store.task import TaskFolder
 from mendline.services.store.trace import Trace
@@ -103,27 +103,27 @@ class TestExecutor:
         present = tuple(dict.fromkeys(target for target in targets if file_of(target) in tree.files))
         if self.selects and not present:
             return TestRun(())
-        selection = Selection(tree, present if self.selects else None, lines, slowest)
+        selection = TestSelection(tree, present if self.selects else None, lines, slowest)
         return self._stored_or_run(self.runner, selection, label, attempt, timeout, shared)
 
     def run_suite(
         self, tree: Tree, *, label: str, attempt: int = 0, timeout: float | None = None, shared: bool = False
     ) -> TestRun:
         """Runs whatever the project's own command collects on this tree."""
-        selection = Selection(tree, self.runner.suite(tree))
+        selection = TestSelection(tree, self.runner.suite(tree))
         return self._stored_or_run(self.runner, selection, label, attempt, timeout, shared)
 
     def command(self, tree: Tree, command: str, *, label: str, attempt: int = 0, shared: bool = False) -> TestRun:
         """Runs a shell command and keeps all its output. The one result has the command as its id."""
-        return self._stored_or_run(ExitCodeRunner(command), Selection(tree, None), label, attempt, None, shared)
+        return self._stored_or_run(ExitCodeRunner(command), TestSelection(tree, None), label, attempt, None, shared)
 
-    def key_of(self, runner: Runner, selection: Selection, attempt: int) -> str:
+    def key_of(self, runner: Runner, selection: TestSelection, attempt: int) -> str:
         """Equal for runs that must give the same results, given time."""
         tests = (selection.targets, selection.lines, selection.slowest)
         return digest(self.environment_key, runner, selection.tree.cache_key, *tests, attempt)
 
     def _stored_or_run(
-        self, runner: Runner, selection: Selection, label: str, attempt: int, timeout: float | None, shared: bool
+        self, runner: Runner, selection: TestSelection, label: str, attempt: int, timeout: float | None, shared: bool
     ) -> TestRun:
         limit = self.timeout if timeout is None else timeout
         key = self.key_of(runner, selection, attempt)
@@ -149,7 +149,7 @@ class TestExecutor:
         self.trace.emit(EventKind.TEST_RUN, message, label=label, seconds=run.seconds, stored=not fresh, log=log)
         return run
 
-    def _execute(self, runner: Runner, selection: Selection, attempt: int, limit: float) -> TestRun:
+    def _execute(self, runner: Runner, selection: TestSelection, attempt: int, limit: float) -> TestRun:
         def execute(targets: Sequence[str] | None, seconds: float) -> TestRun:
             return self.environment.execute(runner, replace(selection, targets=targets), seconds, attempt)
 

@@ -48,7 +48,7 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Selection:
+class TestSelection:
     """The tests to run on a tree. `targets` are files or test ids, and None is the whole suite."""
 
     tree: Tree
@@ -135,11 +135,11 @@ class Runner(Protocol):
         return self.test_files(tree) if self.selects else None
 
     @abstractmethod
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         """The command that runs the selection. `key` is a secret with which this one job may sign its results."""
 
     @abstractmethod
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         """The results of the finished job. The caller scrubs their text."""
 
     def inline_tests(self, path: str, text: str) -> Sequence[Span]:
@@ -210,8 +210,11 @@ class Runner(Protocol):
 
     def explain(self, problem: str, failure: TestResult) -> str:
         """The message for a failed proof: `problem`, then its reason and the remedy in this tool's terms."""
-        remedy = f"Check that `{self.command}` works, or give the right command with --test-cmd."
-        return f"{problem} ({reason_of(failure)}). {remedy}"
+        return f"{problem} ({reason_of(failure)}). {self.usual_remedy}"
+
+    @property
+    def usual_remedy(self) -> str:
+        return f"Check that `{self.command}` works, or give the right command with --test-cmd."
 
 
 def named_like(neighbour: str, stem: str) -> str:

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from mendline.services.store.files import text_bytes
 from mendline.values.receipt import FORMAT_VERSION
-from mendline.values.settings import Settings, Trait, settings_with
+from mendline.values.settings import Settings, Trait, flag_for, settings_with
 from mendline.version import __version__
 
 _PACKAGES = ("litellm", "tree-sitter", "ast-grep-py", "networkx")
@@ -79,7 +79,7 @@ def changes(before: Manifest, now: Manifest) -> list[str]:
     """A phrase for each change by the user that would change results. A new bundled template is not one."""
     old = _affecting_results({**_without_secrets(Settings()), **before.settings})
     found = [
-        f"--{name.replace('_', '-')} was {_shown(old[name])} and is now {_shown(value)}"
+        f"{flag_for(name)} was {_shown(old[name])} and is now {_shown(value)}"
         for name, value in _affecting_results(now.settings).items()
         if old[name] != value
     ]

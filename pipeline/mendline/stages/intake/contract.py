@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import Enum
 
 from mendline.services.config import override
 from mendline.services.git.snapshot import at_commit, snapshot
 from mendline.services.runners.ids import file_for
+from mendline.services.store.manifest import stable_repr
 from mendline.services.store.model_names import reply_folders
 from mendline.stages.intake.sealing import seal
 from mendline.stages.intake.submission import Submission
@@ -16,7 +16,6 @@ from mendline.values.acceptance import Acceptance
 from mendline.values.errors import UsageError
 from mendline.values.recipe import Recipe
 from mendline.values.settings import Settings
-from mendline.values.steps import Step
 from mendline.values.task import Budget, GivenPatch, Scope, Task, TestFile
 from mendline.values.text import clip
 from mendline.values.tree import Tree
@@ -81,41 +80,8 @@ def intake(submission: Submission, settings: Settings) -> Contract:
 
 
 def _fingerprint(submission: Submission, task: Task, tree: Tree, sealed: Acceptance) -> str:
-    """Run folders store this digest, so the text that it hashes is a stored format.
-
-    The names in it are fixed strings: renaming a class or adding a field must not change the digest.
-    """
-    reproductions = tuple(_record("TestFile", path=each.path, content=each.content) for each in task.reproductions)
-    patches = tuple(
-        _record("GivenPatch", name=each.name, diff=each.diff, origin=_member("Origin", each.origin), note=each.note)
-        for each in task.patches
-    )
-    files = [
-        (path, blob and _record("Blob", data=blob.data, mode=_member("Mode", blob.mode)))
-        for path, blob in sorted(sealed.files.items())
-    ]
-    settings = [(name, _setting(value)) for name, value in sorted(submission.settings.items())]
-    given = (task.objective, task.failing, task.failing_checks, reproductions, patches, task.regression)
-    secret = (files, sealed.targets, sealed.tests, sealed.commands)
-    return hashlib.sha256(ascii((given, secret, settings, tree.digest)).encode()).hexdigest()
-
-
-class _Verbatim(str):
-    """Text that `ascii` writes without quotes."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def _record(kind: str, /, **fields: object) -> _Verbatim:
-    return _Verbatim(f"{kind}({', '.join(f'{name}={value!r}' for name, value in fields.items())})")
-
-
-def _member(kind: str, member: Enum) -> _Verbatim:
-    return _Verbatim(f"<{kind}.{member.name}: {member.value!r}>")
-
-
-def _setting(value: object) -> object:
-    if isinstance(value, list):
-        return [_member("Step", item) if isinstance(item, Step) else item for item in value]
-    return value
+    """Run folders store this digest, so the text that it hashes is a stored format."""
+    given = (task.objective, task.failing, task.failing_checks, task.reproductions, task.patches, task.regression)
+    secret = (sorted(sealed.files.items()), sealed.targets, sealed.tests, sealed.commands)
+    settings = sorted(submission.settings.items())
+    return hashlib.sha256(stable_repr((given, secret, settings, tree.digest)).encode()).hexdigest()

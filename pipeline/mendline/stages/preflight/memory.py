@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -42,7 +41,7 @@ class ChoiceFile:
 
     @classmethod
     def of(cls, planned: Recipe, tree: Tree, settings: Settings, found_python: Path | None) -> "ChoiceFile":
-        deciding = {path: id for path, id in tree.files.items() if any(fnmatchcase(path, f) for f in planned.files)}
+        deciding = {path: tree.files[path] for path in planned.deciding(tree.files)}
         installs = [tree.root / "node_modules"]
         installs += sorted(found_python.parent.parent.glob("lib/python*/*-packages")) if found_python else []
         found = [(str(folder), folder.stat().st_mtime_ns) for folder in installs if folder.is_dir()]

@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, ValidationError
 
+from mendline.services.environments.python.declarations import PROJECT_FILES
 from mendline.services.environments.python.needs import Chooser, name_of
 from mendline.services.environments.python.plan import compiled_sources, read_project
 from mendline.services.runners.commands import parse_command
@@ -32,7 +33,6 @@ from mendline.values.tree import Tree, read_blob
 
 _LOCAL_VENVS = (".venv", "venv", "env", ".env", ".conda")
 _ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _SOURCE_FOLDERS = ("src", "lib", "Lib", "python", "source")
 _NOT_THE_PRODUCT = re.compile(
     r"(^|/)(docs?|examples?|samples?|demos?|benchmarks?|asv_bench|scripts|tools|bin|ci|build|test|testing|fixtures"
@@ -221,7 +221,7 @@ def _project_packages(tree: Tree) -> tuple[Package, ...]:
         for path in sorted(path for path in sources if path.startswith(prefix)):
             top, _, rest = path.removeprefix(prefix).partition("/")
             name = top.removesuffix(".py")
-            is_namespace = bool(folder) and not any(prefix + file in tree.files for file in _PROJECT_FILES)
+            is_namespace = bool(folder) and not any(prefix + file in tree.files for file in PROJECT_FILES)
             if (rest in ("", "__init__.py") or is_namespace) and _is_product(name, path):
                 found.setdefault(name, Package(name, folder, prefix + top))
     return tuple(package for _, package in sorted(found.items()) if package.path not in folders)
@@ -251,11 +251,11 @@ def _import_folders(tree: Tree) -> list[str]:
     projects = {""} | {
         posixpath.dirname(path)
         for path in tree.files
-        if posixpath.basename(path) in _PROJECT_FILES and path.count("/") <= _DEEPEST_PROJECT
+        if posixpath.basename(path) in PROJECT_FILES and path.count("/") <= _DEEPEST_PROJECT
     }
     folders = []
     for project in sorted(projects, key=lambda project: (len(project), project)):
-        settings = "\n".join(tree.text(posixpath.join(project, name)) or "" for name in _PROJECT_FILES)
+        settings = "\n".join(tree.text(posixpath.join(project, name)) or "" for name in PROJECT_FILES)
         named = re.findall(r"\b(?:where|from|package[-_]dir|python-source|sources)\b\W{1,16}(\w[\w/-]*)", settings)
         named += re.findall(r"packages\s*=\s*\[\s*[\"']([\w-]+)/", settings)
         folders += [posixpath.join(project, name).rstrip("/") for name in (*_SOURCE_FOLDERS, *named, "")]

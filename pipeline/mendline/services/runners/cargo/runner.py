@@ -28,8 +28,8 @@ from mendline.services.runners.runner import (
     Launch,
     Project,
     Runner,
-    Selection,
     Symptom,
+    TestSelection,
     reason_of,
     symptom_at_run_time,
 )
@@ -150,7 +150,7 @@ class CargoRunner(Runner):
     def suite(self, tree: Tree) -> None:
         return None
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         packages = self._packages(selection.tree)
         inputs = {"cargo_test.sh": files("mendline.services.runners.probes").joinpath("cargo_test.sh").read_bytes()}
         running = [target for package in packages for target in package.targets if self._in_suite(target)]
@@ -177,7 +177,7 @@ class CargoRunner(Runner):
         inputs["run.sh"] = script.encode(errors="surrogateescape")
         return Launch(("/bin/sh", f"{EXCHANGE}/run.sh"), inputs, {"CARGO_NET_OFFLINE": "true", **dict(self.env)})
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         tree = selection.tree
         folders = defaultdict[str, dict[str, str]](dict)
         for name, data in finished.outputs.items():
@@ -270,14 +270,14 @@ class CargoRunner(Runner):
     def failing_test(self, tree: Tree, neighbour: str | None) -> TestFile | None:
         """Each target is a program of its own, so the test joins its neighbour's file wherever that has a harness."""
         if neighbour and neighbour.endswith(".rs") and (blob := tree.read(neighbour)):
-            targets, _ = self._wanted(Selection(tree, [neighbour]), self._packages(tree))
+            targets, _ = self._wanted(TestSelection(tree, [neighbour]), self._packages(tree))
             if targets and all(target.harness for target in targets):
                 return TestFile(neighbour, blob.data + _MUST_FAIL)
         return TestFile(self.new_test_path("mendline_planted", neighbour, None, tree), _PLANTED + _MUST_FAIL)
 
     def explain(self, problem: str, failure: TestResult) -> str:
         reason = error[2] if (error := _ERROR.search(failure.detail)) else reason_of(failure)
-        return f"{problem} ({reason}). Check that `{self.command}` works, or give the right command with --test-cmd."
+        return f"{problem} ({reason}). {self.usual_remedy}"
 
     def _packages(self, tree: Tree) -> list[Package]:
         named, excluded = _values(self.options, "--package"), _values(self.options, "--exclude")
@@ -310,7 +310,9 @@ class CargoRunner(Runner):
     def _runs_doctests(self) -> bool:
         return not self.picks or "--doc" in self.picks
 
-    def _wanted(self, selection: Selection, packages: Sequence[Package]) -> tuple[dict[Target, list[str]], list[str]]:
+    def _wanted(
+        self, selection: TestSelection, packages: Sequence[Package]
+    ) -> tuple[dict[Target, list[str]], list[str]]:
         """The targets to run, each with the selected files that it holds, and the files whose doctests are to run."""
         tree, wanted, documented = selection.tree, defaultdict[Target, list[str]](list), []
         for selected in selection.targets or ():
@@ -327,13 +329,13 @@ class CargoRunner(Runner):
                 documented.append(path)
         return wanted, documented
 
-    def _not_compiled(self, build: Build, selection: Selection, reader: Reader) -> Iterator[TestResult]:
+    def _not_compiled(self, build: Build, selection: TestSelection, reader: Reader) -> Iterator[TestResult]:
         """Cargo runs nothing once a target fails to compile. The files of other targets can then be tried again."""
         if not build.errors:
             return
         tree = selection.tree
         paths = dict.fromkeys(self.test_files(tree) if selection.targets is None else map(file_of, selection.targets))
-        wanted, _ = self._wanted(Selection(tree, list(paths)), self._packages(tree))
+        wanted, _ = self._wanted(TestSelection(tree, list(paths)), self._packages(tree))
         own = {path: build.errors[each.root] for each in wanted if each.root in build.errors for path in wanted[each]}
         if not own or selection.targets is None:
             own = dict.fromkeys(paths or [RUNNER_ID], "".join(build.errors.values())) | own

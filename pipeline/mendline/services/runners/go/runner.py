@@ -26,8 +26,8 @@ from mendline.services.runners.runner import (
     Launch,
     Project,
     Runner,
-    Selection,
     Symptom,
+    TestSelection,
     reason_of,
     symptom_at_run_time,
 )
@@ -117,7 +117,7 @@ class GoRunner(Runner):
     def suite(self, tree: Tree) -> None:
         return None
 
-    def invocations(self, selection: Selection) -> list[tuple[Module, str, Sequence[str]]]:
+    def invocations(self, selection: TestSelection) -> list[tuple[Module, str, Sequence[str]]]:
         """For each time that `go test` starts: the module, the folder that it starts in, and the packages."""
         every = modules(selection.tree)
         if selection.targets is None:
@@ -130,7 +130,7 @@ class GoRunner(Runner):
                 packages[module].add("./" + posixpath.dirname(path).removeprefix(module.folder).lstrip("/"))
         return [(module, module.folder, sorted(named)) for module, named in packages.items()]
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         words = [self.program, "test", "-json", "-count=1", *self.options, *self._filter(selection)]
         skipped = next((option.partition("=")[2] for option in self.options if option.startswith("-skip=")), "")
         lines = [
@@ -148,7 +148,7 @@ class GoRunner(Runner):
             ("/bin/sh", f"{EXCHANGE}/go_test.sh"), {"go_test.sh": script}, {"GOPROXY": "off", **dict(self.env)}
         )
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         results: list[TestResult] = []
         printed, ending = [], Ending.COMPLETE
         for number, (module, _, _) in enumerate(self.invocations(selection)):
@@ -220,7 +220,7 @@ class GoRunner(Runner):
         reason = error[0] if error else reason_of(failure)
         if _MISSING_MODULE.search(failure.detail) or "go.sum" in failure.detail or "go mod " in failure.detail:
             return f"{problem} ({reason}). Run `go mod tidy`, and `go mod vendor` if the project has a vendor folder."
-        return f"{problem} ({reason}). Check that `{self.command}` works, or give the right command with --test-cmd."
+        return f"{problem} ({reason}). {self.usual_remedy}"
 
     def _test_of_ours(self, tree: Tree, neighbour: str | None, name: str, body: str) -> TestFile:
         # Go runs a package's files in the order of their names, and this one is to come last.
@@ -249,7 +249,7 @@ class GoRunner(Runner):
                 return True
         return False
 
-    def _filter(self, selection: Selection) -> list[str]:
+    def _filter(self, selection: TestSelection) -> list[str]:
         """Go selects by package and by name, and knows nothing of files."""
         if selection.targets is None:
             return []
@@ -265,7 +265,7 @@ class GoRunner(Runner):
         return [f"-run=^({'|'.join(dict.fromkeys(names))})$"]
 
 
-def _results(events: Events, module: Module, selection: Selection, finished: JobResult) -> Iterator[TestResult]:
+def _results(events: Events, module: Module, selection: TestSelection, finished: JobResult) -> Iterator[TestResult]:
     """A package that fails with no failing test, as when it does not compile, fails each of its test files."""
     tree, root = selection.tree, finished.outputs.get("root", b"").decode(errors="replace").strip()
     every, by_folder = modules(tree), defaultdict[str, list[str]](list)

@@ -8,19 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mendline.services.runners.commands import Command
-from mendline.services.runners.java.runner import (
-    NO_WRAPPER,
-    SOURCES,
-    TUNE_JVM,
-    WARM_CLASSES,
-    JvmRunner,
-    Report,
-    TestRoot,
-    classes_in,
-    find_test_roots,
-    is_disposable,
-)
-from mendline.services.runners.runner import Launch, Project, Runner, Selection
+from mendline.services.runners.java.project import SOURCES, TestRoot, classes_in, find_test_roots, is_disposable
+from mendline.services.runners.java.results import Report
+from mendline.services.runners.java.runner import NO_WRAPPER, TUNE_JVM, WARM_CLASSES, JvmRunner
+from mendline.services.runners.runner import Launch, Project, Runner, TestSelection
 from mendline.services.sandbox.jobs import EXCHANGE, JobResult
 from mendline.values.results import file_of
 from mendline.values.tree import Tree
@@ -103,7 +94,7 @@ class GradleRunner(JvmRunner):
         sources = (path for path in sorted(tree.files) if path.endswith(SOURCES) and self.root_of(path))
         return tuple(path for path in sources if _NAMED_AS_TEST.search(path) or self.holds_test(tree.text(path) or ""))
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         tree, files = selection.tree, list(dict.fromkeys(map(file_of, selection.targets or ())))
         homes = [self.root_of(path) for path in files]
         plan = {

@@ -9,21 +9,12 @@ from itertools import pairwise
 
 from mendline.services.runners.commands import Command
 from mendline.services.runners.java.pom import POM, Module, pom_at, read_modules, source_digests
-from mendline.services.runners.java.runner import (
-    NO_WRAPPER,
-    SOURCES,
-    TUNE_JVM,
-    WARM_CLASSES,
-    JvmRunner,
-    Report,
-    TestRoot,
-    classes_in,
-    find_test_roots,
-    is_disposable,
-    within,
-)
-from mendline.services.runners.runner import Launch, Project, Runner, Selection
+from mendline.services.runners.java.project import SOURCES, TestRoot, classes_in, find_test_roots, is_disposable
+from mendline.services.runners.java.results import Report
+from mendline.services.runners.java.runner import NO_WRAPPER, TUNE_JVM, WARM_CLASSES, JvmRunner
+from mendline.services.runners.runner import Launch, Project, Runner, TestSelection
 from mendline.services.sandbox.jobs import JobResult
+from mendline.values.layout import within
 from mendline.values.results import file_of
 from mendline.values.tree import Tree
 
@@ -100,7 +91,7 @@ class MavenRunner(JvmRunner):
             and modules[root.module].runs(path.removeprefix(f"{root.folder}/"))
         )
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         """Every `target` folder starts empty, or as the base's if the module's sources are the base's.
 
         Maven would otherwise keep the classes of deleted and hidden files, and trust modification times.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from mendline.services.runners.java.runner import within
+from mendline.values.layout import within
 from mendline.values.tree import Tree
 
 POM = "pom.xml"

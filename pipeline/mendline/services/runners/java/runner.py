@@ -1,26 +1,31 @@
-"""What the Maven and Gradle runners share: Java's test files, new tests, reports, stack traces and compile errors."""
+"""What the Maven and Gradle runners share: reading a run, writing a new test, and explaining an unfit JDK."""
 
 import posixpath
 import re
 import shlex
 from abc import abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from mendline.services.runners.ids import asked_for
+from mendline.services.runners.java.project import FRAMEWORKS, Framework, TestRoot, package_of
+from mendline.services.runners.java.results import (
+    COMPILE_ERROR,
+    Classes,
+    Report,
+    compile_errors,
+    compile_symptom,
+    read_report,
+    uncompiled,
+)
 from mendline.services.runners.records import RUNNER_ID, merged, unfinished
-from mendline.services.runners.runner import Cause, Project, Runner, Selection, Symptom, reason_of
+from mendline.services.runners.runner import Cause, Project, Runner, Symptom, TestSelection, reason_of
 from mendline.services.sandbox.jobs import JobResult
-from mendline.values.layout import language_of
-from mendline.values.results import Ending, Frame, Outcome, TestResult, TestRun, file_of
+from mendline.values.layout import language_of, within
+from mendline.values.results import Ending, Outcome, TestResult, TestRun, file_of
 from mendline.values.task import TestFile
 from mendline.values.tree import Tree
 
-SOURCES = (".java", ".kt", ".groovy", ".scala")
-COMPILE_ERROR = "CompilationError"
 GET_JDK = "Install a JDK, such as with `apt install default-jdk` or `sdk install java`, and set JAVA_HOME to it."
 WARM_CLASSES = "MENDLINE_CLASSES"
 """The variable for the folder that holds what was compiled from the base."""
@@ -40,73 +45,15 @@ Maven's own process is short-lived, so the optimizing compiler costs it more tha
 the machine's memory, and on a large machine it could not start within the sandbox's limit.
 """
 
-_PACKAGE = re.compile(r"^\s*package\s+([\w.]+)", re.MULTILINE)
-_TOP_CLASS = re.compile(r"^(?:(?:public|final|internal|open)\s+)*class\s+(\w+)", re.MULTILINE)
 _A_TEST = re.compile(
     r"@(?:[\w.]+\.)?(?:Test|ParameterizedTest|RepeatedTest|TestFactory|TestTemplate|Theory)\b|\bextends TestCase\b"
 )
-_FRAME = re.compile(r"\s*at (?:\S*/)?(?P<owner>[\w.$]+)\.(?P<method>[^.(]+)\((?P<file>[^:)]*):?(?P<line>\d+)?\).*")
-_MACHINERY = re.compile(
-    r"\s*(?:at (?:\S*/)?(?:org\.(?:junit|testng|gradle|apache\.maven\.surefire)|junit|worker\.org|"
-    r"(?:sun|jdk\.internal|java\.lang)\.reflect|jdk\.proxy\d*|java\.util\.(?:stream|\S*(?:[sS]pliterator|forEach)))\b"
-    r"|\.\.\. \d+ more)"
-)
-_IN_SET_UP = re.compile(r"intercept(?:Before|After)(?:Each|All)Method|Run(?:Befores|Afters)\.invokeMethod")
-_WHOLE_CLASS = ("", "initializationError", "classMethod", "executionError")
-_ARGUMENT_TYPES = re.compile(r"^([\w$]+)[({][\w$.,\[\] ]*[)}](?=\[|$)")
-_IDENTITY_HASH = re.compile(r"(?<=[\w;]@)[0-9a-f]{6,8}\b|(?<=\$\$Lambda)[$\d]*/0x[0-9a-f]+")
-# XML forbids them, yet reporters copy them from a test's message.
-_CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:[0-8]|1[124-9]|2\d|3[01]);")
-_COMPILER_SAYS = re.compile(
-    r"^(?:\[ERROR\] |e: (?:file://)?)(?P<a>[^\n:]+\.(?:java|kt)):(?:\[| ?\(|)(?P<b>\d+)[,: \d]*[\])]?:? ?(?P<c>.*)"
-    r"(?P<d>(?:\n(?:\[ERROR\])? {2,}\S.*)*)"
-    r"|^(?P<e>[^\s:][^\n:]*\.java):(?P<f>\d+): error: (?P<g>.*)(?P<h>(?:\n.*\n *\^)?(?:\n {2,}\S.*)*)",
-    re.MULTILINE,
-)
-_MISSING_SYMBOL = re.compile(r"symbol: +\w+ (\w+).*\n\s*location: (.*)")
-_MISSING_PACKAGE = re.compile(r"package ([\w.]+) does not exist")
 _TIMINGS = re.compile(
     r",? +Time elapsed: [\d.,]+ s(?:ec)?| \[ *[\d.:]+ (?:s|min)\]|(?:(?<=^BUILD SUCCESSFUL)|(?<=^BUILD FAILED)) in .*"
     r"|^\[INFO\] Total time: .*\n",
     re.MULTILINE,
 )
 _ASSERTIONS = re.compile(r"Assert|Comparison|MultipleFailures|^(?:Wanted|Argument|TooMany|TooFew|NeverWanted)")
-
-
-@dataclass(frozen=True)
-class Framework:
-    """A test framework. `sign` matches its name in a test's imports or in a build file."""
-
-    name: str
-    sign: str
-    annotation: str
-    assertions: str
-
-
-FRAMEWORKS = (
-    Framework("JUnit 5", r"junit[.-]jupiter", "org.junit.jupiter.api.Test", "org.junit.jupiter.api.Assertions"),
-    Framework("TestNG", r"org\.testng", "org.testng.annotations.Test", "org.testng.Assert"),
-    Framework(
-        "JUnit 4", r"org\.junit\.Test\b|org\.junit\.\*|>junit<|junit:junit", "org.junit.Test", "org.junit.Assert"
-    ),
-)
-
-
-@dataclass(frozen=True)
-class TestRoot:
-    """A folder of test sources, whose subfolders are packages. `module` is the folder of its build file."""
-
-    module: str
-    folder: str
-    framework: Framework
-
-
-@dataclass(frozen=True)
-class Report:
-    """One JUnit XML file, and the module whose tests wrote it."""
-
-    module: str
-    data: bytes
 
 
 @dataclass(frozen=True)
@@ -144,11 +91,11 @@ class JvmRunner(Runner):
     def breakdown(self, finished: JobResult) -> str | None:
         """What the tool said if anything but a test went wrong, and otherwise None."""
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         """Printed text can only add a failure. A pass comes from a report."""
         tree, ending = selection.tree, Ending.COMPLETE
-        classes, reports = _Classes(tree), list(self.reports(finished, tree))
-        parsed = [_read_report(report, classes) for report in reports]
+        classes, reports = Classes(tree), list(self.reports(finished, tree))
+        parsed = [read_report(report, classes) for report in reports]
         results = list(asked_for(merged(each for some in parsed for each in some or ()), selection.targets))
         problem = self.breakdown(finished) or ("A test report is not valid XML." if None in parsed else None)
         asked = list(dict.fromkeys(map(file_of, selection.targets or self.test_files(tree))))
@@ -158,8 +105,8 @@ class JvmRunner(Runner):
         elif problem:
             ran = {report.module for report in reports}
             unrun = [path for path in asked if (root := self.root_of(path)) and root.module not in ran]
-            if unrun and (errors := _compile_errors(finished.output, tree)):
-                results += (_uncompiled(path, errors) for path in unrun)
+            if unrun and (errors := compile_errors(finished.output, tree)):
+                results += (uncompiled(path, errors) for path in unrun)
             else:
                 ending = Ending.CRASHED
                 results.append(TestResult(RUNNER_ID, Outcome.ERROR, detail=problem))
@@ -201,7 +148,7 @@ class JvmRunner(Runner):
             asserted = failure.outcome is Outcome.FAILED and _ASSERTIONS.search(failure.exception)
             return Symptom(Cause.ASSERTION if asserted else Cause.OTHER)
         own_class = posixpath.basename(failure.path).partition(".")[0]
-        symptoms = [_compile_symptom(error, own_class) for error in failure.detail.split("\n\n")]
+        symptoms = [compile_symptom(error, own_class) for error in failure.detail.split("\n\n")]
         return next((each for each in symptoms if each.cause is Cause.INVALID_CODE), symptoms[0])
 
     def planted_test(self, tree: Tree, modules: Sequence[str]) -> TestFile | None:
@@ -237,47 +184,6 @@ class JvmRunner(Runner):
         return ".".join(package), name, root.framework
 
 
-def within(path: str, folder: str) -> bool:
-    return not folder or path.startswith(f"{folder}/")
-
-
-def is_disposable(folder: str, tree: Tree) -> bool:
-    """Whether a folder lies in the repository and holds none of its files."""
-    return not folder.startswith(("..", "/")) and folder != "." and not any(within(p, folder) for p in tree.files)
-
-
-def package_of(path: str, tree: Tree) -> str:
-    return match[1] if (match := _PACKAGE.search(tree.text(path) or "")) else ""
-
-
-def classes_in(path: str, tree: Tree) -> list[str]:
-    """The full names of a file's top-level classes."""
-    names = [posixpath.basename(path).partition(".")[0], *_TOP_CLASS.findall(tree.text(path) or "")]
-    package = package_of(path, tree)
-    return [f"{package}.{name}".lstrip(".") for name in dict.fromkeys(names)]
-
-
-def find_test_roots(module: str, folder: str, build_text: str, tree: Tree) -> Iterator[TestRoot]:
-    """A module's folder of tests, and the folders for other JVM languages beside it.
-
-    The framework is the one that most of a sample of its tests import, or else the one that `build_text` names.
-    """
-    folders = [folder]
-    if folder.endswith("/java"):
-        folders += (folder.removesuffix("java") + language for language in ("kotlin", "groovy", "scala"))
-    prefixes = tuple(f"{each}/" for each in folders)
-    files = sorted(path for path in tree.files if path.startswith(prefixes) and path.endswith(SOURCES))
-    used = Counter(filter(None, (_framework(tree.text(path) or "") for path in files[:: len(files) // 20 + 1])))
-    framework = used.most_common(1)[0][0] if used else _framework(build_text) or FRAMEWORKS[0]
-    for each in folders:
-        if each == folder or any(within(path, each) for path in files):
-            yield TestRoot(module, each, framework)
-
-
-def _framework(text: str) -> Framework | None:
-    return next((framework for framework in FRAMEWORKS if re.search(framework.sign, text)), None)
-
-
 def unfit_jdk(output: str) -> str | None:
     """The remedy, if a build tool's output shows that the JDK is missing, too old or too new."""
     if re.search(r"JAVA_HOME (?:environment variable )?is (?:not|set to an invalid)|No compiler is provided", output):
@@ -297,128 +203,3 @@ def unfit_jdk(output: str) -> str | None:
 
 def _get_jdk(version: str) -> str:
     return f"Install JDK {max(int(version), 8)}, such as with `sdk install java`, and set JAVA_HOME to it."
-
-
-# Reading reports
-
-
-class _Classes:
-    """Finds the file that defines a class. Two modules may each have a class of one name."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for path in sorted(tree.files):
-            if path.endswith(SOURCES):
-                self._by_stem[posixpath.basename(path).partition(".")[0]].append(path)
-        self._packages: dict[str, str] = {}
-
-    def by_file(self, package: str, stem: str, module: str) -> str | None:
-        return _nearest([path for path in self._by_stem.get(stem, ()) if self._package(path) == package], module)
-
-    def by_name(self, name: str, module: str) -> str | None:
-        top = name.partition("$")[0]
-        package, _, stem = top.rpartition(".")
-        return self.by_file(package, stem, module) or _nearest(self._declared.get(top, ()), module)
-
-    def _package(self, path: str) -> str:
-        if path not in self._packages:
-            self._packages[path] = package_of(path, self._tree)
-        return self._packages[path]
-
-    @cached_property
-    def _declared(self) -> Mapping[str, Sequence[str]]:
-        """This reads every test, so it is only for a class that is not named like its file."""
-        declared = defaultdict(list)
-        for path in (path for paths in self._by_stem.values() for path in paths if "test" in path.lower()):
-            for name in classes_in(path, self._tree):
-                declared[name].append(path)
-        return declared
-
-
-def _nearest(paths: Sequence[str], module: str) -> str | None:
-    return min(paths, key=lambda path: (not within(path, module), path.count("/")), default=None)
-
-
-def _read_report(report: Report, classes: _Classes) -> list[TestResult] | None:
-    try:
-        root = fromstring(_CONTROLS.sub(b"", report.data))
-    except (ParseError, ValueError, LookupError):
-        return None
-    results, seen = [], Counter[str]()
-    for case in root.iter("testcase"):
-        result = _result(case, root.get("name", ""), report.module, classes)
-        # Gradle gives only display names, such as `[1] 2`, which the cases of two methods may share.
-        seen[result.id] += "::" in result.id
-        results.append(replace(result, id=f"{result.id}[{seen[result.id]}]") if seen[result.id] > 1 else result)
-    return results
-
-
-def _result(case: Element, suite: str, module: str, classes: _Classes) -> TestResult:
-    owner, written = case.get("classname") or suite, case.get("name", "")
-    if not (path := classes.by_name(owner, module)) and (path := classes.by_name(suite, module)):
-        owner, written = suite, written if written in _WHOLE_CLASS else f"{written}[{owner}]"  # a display name
-    name = "" if written in (*_WHOLE_CLASS, owner) else _ARGUMENT_TYPES.sub(r"\1", written)
-    short = owner.rpartition(".")[2]
-    nesting = short.split("$")
-    if path and nesting[0] == posixpath.basename(path).partition(".")[0]:
-        nesting = nesting[1:]
-    id = "::".join(filter(None, [path, *nesting, name] if path else [owner, name]))
-    aliases = tuple(dict.fromkeys([f"{owner}#{name}", f"{short}#{name}", f"{owner}.{name}", f"{owner}.{written}"]))
-    time = case.get("time", "").replace(",", "")
-    result = TestResult(id, Outcome.PASSED, seconds=float(time) if re.fullmatch(r"\d+\.?\d*", time) else 0.0)
-    result = replace(result, aliases=aliases if name else (owner, short))
-    problem = next((child for child in case if child.tag in ("failure", "error")), None)
-    if problem is None:
-        return result if case.find("skipped") is None else replace(result, outcome=Outcome.SKIPPED)
-    trace = problem.text or problem.get("message", "")
-    outcome = Outcome.FAILED if name and not _IN_SET_UP.search(trace) else Outcome.ERROR
-    exception = re.split(r"[.$]", problem.get("type", "").partition(":")[0])[-1]
-    detail, frames = _read_trace(trace, module, classes)
-    return replace(result, outcome=outcome, exception=exception, detail=detail, frames=frames)
-
-
-def _read_trace(trace: str, module: str, classes: _Classes) -> tuple[str, tuple[Frame, ...]]:
-    """The trace with repository paths and without the framework's own calls, and its frames, outermost first."""
-    lines: list[str] = []
-    stacks: list[list[Frame]] = [[]]
-    for line in trace.strip().splitlines():
-        at = _FRAME.fullmatch(line)
-        path = at and classes.by_file(at["owner"].rpartition(".")[0], at["file"].partition(".")[0], module)
-        if at and path and at["line"]:
-            stacks[-1].append(Frame(path, int(at["line"]), at["method"]))
-            lines.append(f"\tat {at['owner']}.{at['method']}({path}:{at['line']})")
-        elif not _MACHINERY.match(line):
-            lines.append(_IDENTITY_HASH.sub("...", line))
-            if line.startswith("Caused by:"):
-                stacks.append([])
-    return "\n".join(lines), tuple(dict.fromkeys(frame for stack in stacks for frame in reversed(stack)))
-
-
-# Reading compile errors
-
-
-def _compile_errors(output: str, tree: Tree) -> dict[Frame, str]:
-    """The first message for each line that the compiler refused. Build tools print them twice."""
-    errors: dict[Frame, str] = {}
-    for match in _COMPILER_SAYS.finditer(output):
-        written, line, message, more = (group for group in match.groups() if group is not None)
-        endings = (written.split("/", depth)[-1] for depth in range(written.count("/") + 1))
-        path = next((ending for ending in endings if ending in tree.files), written)
-        errors.setdefault(Frame(path, int(line)), f"{path}:{line}: error: {message}{more.replace('[ERROR]', '')}")
-    return errors
-
-
-def _uncompiled(path: str, errors: Mapping[Frame, str]) -> TestResult:
-    """A file's own errors, or if it has none, those that kept its module from being compiled."""
-    own = {frame: message for frame, message in errors.items() if frame.path == path} or errors
-    return TestResult(path, Outcome.ERROR, COMPILE_ERROR, "\n\n".join(own.values()), tuple(own)[:1])
-
-
-def _compile_symptom(error: str, own_class: str) -> Symptom:
-    """A name that the compiler looked for in the test's own class is a forgotten import or variable."""
-    if (symbol := _MISSING_SYMBOL.search(error)) and not re.search(rf"\b{re.escape(own_class)}\b", symbol[2]):
-        return Symptom(Cause.MISSING_NAME, symbol[1])
-    if (package := _MISSING_PACKAGE.search(error)) and package[1].islower():
-        return Symptom(Cause.MISSING_MODULE, package[1])
-    return Symptom(Cause.INVALID_CODE)

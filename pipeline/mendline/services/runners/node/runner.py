@@ -22,10 +22,10 @@ from mendline.services.runners.node.packages import MANIFEST, Package, package_m
 from mendline.services.runners.node.scripts import Step, unfold, unquoted
 from mendline.services.runners.node.tools import SCRIPT, Invocation, NodeTest, block_end, invocation_of
 from mendline.services.runners.records import PROBES, RECORDS, RUNNER_ID, merged, read_records, unfinished
-from mendline.services.runners.runner import Cause, Launch, Project, Runner, Selection, Symptom, reason_of
+from mendline.services.runners.runner import Cause, Launch, Project, Runner, Symptom, TestSelection, reason_of
 from mendline.services.sandbox.jobs import JobResult
 from mendline.values.errors import SetupError
-from mendline.values.layout import is_test_file, language_of
+from mendline.values.layout import is_test_file, language_of, within
 from mendline.values.results import Ending, Outcome, TestResult, TestRun, file_of
 from mendline.values.task import TestFile
 from mendline.values.tree import Span, Tree
@@ -150,7 +150,7 @@ class NodeRunner(Runner):
     def suite(self, tree: Tree) -> None:
         return None
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         """Command number N leaves its exit code in `out/N.exit`, and its records or its output beside that."""
         inputs, lines, tree = dict(_reporters()), ["failed=0"], selection.tree
         for index, step, files in self._chosen(selection):
@@ -171,7 +171,7 @@ class NodeRunner(Runner):
         # In CI mode no tool writes a snapshot that is missing, which would make its test pass.
         return Launch(("/bin/sh", "-c", "\n".join([*lines, "exit $failed"])), inputs, {"CI": "true"})
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         results: list[TestResult] = []
         ending = Ending.TIMED_OUT if finished.timed_out else Ending.COMPLETE
         as_a_whole = False
@@ -209,7 +209,7 @@ class NodeRunner(Runner):
         settings = (selection.tree.text(name) or "" for name in (MANIFEST, ".nycrc", ".nycrc.json", ".c8rc.json"))
         return replace(run, switched_off=("--check-coverage",)) if any(map(_COVERAGE_GATE.search, settings)) else run
 
-    def _chosen(self, selection: Selection) -> list[tuple[int, Step | Invocation, Sequence[str] | None]]:
+    def _chosen(self, selection: TestSelection) -> list[tuple[int, Step | Invocation, Sequence[str] | None]]:
         """The commands that a selection needs, by number, each with the files that it is to run."""
         everything = list(enumerate((*self.steps, *self.checks)))
         if selection.targets is None:
@@ -229,7 +229,7 @@ class NodeRunner(Runner):
 
     def _nearest(self, path: str) -> Invocation:
         """The first test command of the innermost package that holds the path."""
-        return max(self._tests, key=lambda test: len(test.step.folder) if _is_under(path, test.step.folder) else -1)
+        return max(self._tests, key=lambda test: len(test.step.folder) if within(path, test.step.folder) else -1)
 
     def _plan(self, test: Invocation, files: Sequence[str] | None, tree: Tree) -> dict[str, object]:
         """What the reporter is told. A file that defines no test may hold hooks for all, so it is never left out."""
@@ -339,7 +339,7 @@ class NodeRunner(Runner):
         return TestFile(neighbour, f"{code}\n;{tests}".encode())
 
     def explain(self, problem: str, failure: TestResult) -> str:
-        remedy = f"Check that `{self.command}` works, or give the right command with --test-cmd."
+        remedy = self.usual_remedy
         if _MISSING_MODULE.search(failure.detail):
             remedy = "Install the project's packages, with `mendline setup` or with its package manager."
         return f"{problem} ({reason_of(failure)}). {remedy}"
@@ -393,17 +393,13 @@ def _in_shell(step: Step, *env: str) -> str:
     return f'(cd {shlex.quote(f"./{step.folder}")} && export PATH={path}:"$PATH" && {line})'
 
 
-def _is_under(path: str, folder: str) -> bool:
-    return not folder or path.startswith(f"{folder}/")
-
-
 def _relative(files: Sequence[str], test: Invocation) -> list[str]:
     return [shlex.quote(f"./{posixpath.relpath(path, test.step.folder or '.')}") for path in files]
 
 
 def _scripts(test: Invocation, tree: Tree) -> Iterator[str]:
     for path in tree.files:
-        if _is_under(path, test.step.folder) and "node_modules/" not in path and SCRIPT.fullmatch(path):
+        if within(path, test.step.folder) and "node_modules/" not in path and SCRIPT.fullmatch(path):
             yield path
 
 

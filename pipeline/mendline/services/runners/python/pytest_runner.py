@@ -19,7 +19,7 @@ from mendline.services.runners.python.runner import (
     split_python_command,
 )
 from mendline.services.runners.python.unittest_runner import UnittestRunner, django_runner
-from mendline.services.runners.runner import Launch, Project, Runner, Selection
+from mendline.services.runners.runner import Launch, Project, Runner, TestSelection
 from mendline.values.errors import SetupError
 from mendline.values.formats import dig
 from mendline.values.tree import Tree
@@ -100,7 +100,7 @@ class PytestRunner(PythonRunner):
     def suite(self, tree: Tree) -> None:
         return None
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         return self.python.run_tests("under_pytest", selection, key, arguments=self.arguments)
 
     def style(self, path: str) -> str:

@@ -10,7 +10,16 @@ from typing import ClassVar, Self
 
 from mendline.services.runners.commands import Command
 from mendline.services.runners.records import PROBES, probe_bytecode, probe_files, read_records
-from mendline.services.runners.runner import Cause, Launch, Project, Runner, Selection, Symptom, last_line, reason_of
+from mendline.services.runners.runner import (
+    Cause,
+    Launch,
+    Project,
+    Runner,
+    Symptom,
+    TestSelection,
+    last_line,
+    reason_of,
+)
 from mendline.services.sandbox.jobs import EXCHANGE, JobResult
 from mendline.values.layout import PYTHON, is_test_file, main_test_folder
 from mendline.values.results import Outcome, TestResult, TestRun, Watch
@@ -116,7 +125,7 @@ class Interpreter:
         argv = (self.executable, *self.flags, "-c", code, EXCHANGE, *arguments)
         return Launch(argv, {**probe_files(), **probe_bytecode(), **(inputs or {})}, dict(self.env))
 
-    def run_tests(self, probe: str, selection: Selection, key: str, **details: object) -> Launch:
+    def run_tests(self, probe: str, selection: TestSelection, key: str, **details: object) -> Launch:
         targets = None if selection.targets is None else list(selection.targets)
         plan = {"probe": probe, "key": key, "targets": targets, "lines": selection.lines, **details}
         plan["slowest"] = selection.slowest
@@ -129,7 +138,7 @@ class TracingInterpreter(Interpreter):
 
     watch: Watch = field(kw_only=True)
 
-    def run_tests(self, probe: str, selection: Selection, key: str, **details: object) -> Launch:
+    def run_tests(self, probe: str, selection: TestSelection, key: str, **details: object) -> Launch:
         return super().run_tests(probe, selection, key, watch=asdict(self.watch), **details)
 
 
@@ -146,7 +155,7 @@ class PythonRunner(Runner):
     """The code that makes the planted function, `imports_the_checkout`, a test for this runner."""
     failing_source: ClassVar[str] = _MUST_FAIL
 
-    def read(self, selection: Selection, key: str, finished: JobResult) -> TestRun:
+    def read(self, selection: TestSelection, key: str, finished: JobResult) -> TestRun:
         return read_records(finished, key)
 
     def tracing(self, watch: Watch) -> Self:

@@ -17,7 +17,7 @@ from mendline.services.runners.python.runner import (
     sample_of_tests,
     split_python_command,
 )
-from mendline.services.runners.runner import Launch, Project, Runner, Selection
+from mendline.services.runners.runner import Launch, Project, Runner, TestSelection
 from mendline.values.layout import is_test_file
 from mendline.values.results import file_of
 from mendline.values.tree import Tree
@@ -110,7 +110,7 @@ class UnittestRunner(PythonRunner):
     def suite(self, tree: Tree) -> Sequence[str] | None:
         return self.test_files(tree) if self.dialect is Dialect.FILES else None
 
-    def launch(self, selection: Selection, key: str) -> Launch:
+    def launch(self, selection: TestSelection, key: str) -> Launch:
         program, labels = [*self.program, *self.arguments], {}
         if self.dialect is Dialect.DJANGO:
             labels = {self._label(file_of(target)): file_of(target) for target in selection.targets or ()}
