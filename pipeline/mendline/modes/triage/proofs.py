@@ -10,10 +10,11 @@ from mendline.services.git.patches import changed_spans
 from mendline.services.runners.executor import TestExecutor
 from mendline.services.runners.reproductions import run_reproductions
 from mendline.services.session import Session
-from mendline.services.store.files import json_bytes, json_object, text_bytes
+from mendline.services.store.files import json_bytes, text_bytes
 from mendline.stages.intake.contract import Contract, intake
 from mendline.stages.intake.submission import Submission
 from mendline.values.evidence import Reproduction
+from mendline.values.formats import json_object
 from mendline.values.receipt import Receipt, ReproductionFate
 from mendline.values.task import TestFile
 from mendline.values.tree import Patch, Span
