@@ -51,6 +51,15 @@ def test_maven_gets_its_local_mirror_but_no_github_token(home):
     assert (settings.files, settings.paths) == ({".m2/settings.xml": xml.format(home, "")}, [home / "mirror"])
 
 
+@pytest.mark.parametrize(("line", "more"), [("", {}), ("no-index = yes", {"no-index": True})])
+def test_uv_gets_pips_folders_of_wheels(home, line, more):
+    write_files(home, {"wheels/a.whl": "", ".config/pip/pip.conf": f"[install]\nfind-links = {home}/wheels\n{line}\n"})
+    settings = settings_for("uv")
+    given = tomllib.loads(settings.files[".config/uv/uv.toml"])
+    assert given.items() >= {"find-links": [f"{home}/wheels"], **more}.items() and ("no-index" in given) == bool(more)
+    assert home / "wheels" in settings.paths
+
+
 def test_uv_follows_pips_extra_index_by_pips_rule(home):
     pages = {"index/simple/a/index.html": '<a href="../../files/a.whl">a.whl</a>', "index/files/a.whl": ""}
     write_files(home, {**pages, ".config/pip/pip.conf": f"[global]\nextra-index-url = file://{home}/index/simple\n"})

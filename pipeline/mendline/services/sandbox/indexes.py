@@ -139,7 +139,7 @@ def read_index_settings(recipe: Recipe, npmrc: str) -> IndexSettings:
     variables = {name: value for name, value in os.environ.items() if wanted.fullmatch(name) or name in named}
     variables = {**_pip_settings_for_uv(variables, files), **_cargo_tokens(files), **variables}
     if _UV in files:
-        files[_UV] = _pip_without_index(variables, files) + files[_UV]
+        files[_UV] = _pip_folders_for_uv(variables, files) + files[_UV]
     files[".netrc"] = _netrc_for("\n".join([*variables.values(), *files.values()]))
     # Only the user's own settings may ask for a variable, a login or a file of this machine.
     paths = named_paths(_lines(variables, files))
@@ -215,13 +215,14 @@ def _pip_settings(variables: Mapping[str, str], files: Mapping[str, str]) -> dic
     return {f"PIP_{key.upper().replace('-', '_')}": value for key, value in options.items()} | dict(variables)
 
 
-def _pip_without_index(variables: Mapping[str, str], files: Mapping[str, str]) -> str:
-    """uv's settings for a user whose pip installs only from folders of wheels. uv has no variable for that."""
+def _pip_folders_for_uv(variables: Mapping[str, str], files: Mapping[str, str]) -> str:
+    """pip's `find-links` and `no-index`, as lines of uv's settings. uv has no variable for the second."""
     pip = _pip_settings(variables, files)
-    has_own = re.search("index|find-links", files[_UV]) or variables.keys() & {"UV_INDEX", "UV_DEFAULT_INDEX"}
-    if has_own or pip.get("PIP_NO_INDEX", "").lower() not in ("1", "true", "yes", "on"):
+    if re.search("index|find-links", files[_UV]) or variables.keys() & {"UV_INDEX", "UV_DEFAULT_INDEX"}:
         return ""
-    return f"no-index = true\nfind-links = {json.dumps(pip.get('PIP_FIND_LINKS', '').split())}\n"
+    links = pip.get("PIP_FIND_LINKS", "").split()
+    no_index = pip.get("PIP_NO_INDEX", "").lower() in ("1", "true", "yes", "on")
+    return "no-index = true\n" * no_index + f"find-links = {json.dumps(links)}\n" * bool(links)
 
 
 def _pip_settings_for_uv(variables: Mapping[str, str], files: Mapping[str, str]) -> dict[str, str]:
