@@ -21,10 +21,11 @@ class Registry:
     def __init__(self, address):
         self.address, self.pages, self.asked = address, {}, []
 
-    def wheel(self, name, version, code, requires=(), days_ago=400, notes=""):
+    def wheel(self, name, version, code, requires=(), days_ago=400, notes="", files=None):
         info, data = f"{name}-{version}.dist-info", io.BytesIO()
         needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
         files = {
+            **(files or {}),
             f"{name}.py": code,
             f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}\n{notes}",
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",

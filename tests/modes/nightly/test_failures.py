@@ -1,5 +1,4 @@
 import json
-import subprocess
 import sys
 
 import pytest
@@ -9,6 +8,7 @@ from mendline.values.errors import UsageError
 from mendline.values.receipt import FailureKind, Verdict
 from mendline.values.results import Ending, Outcome, TestResult, TestRun
 from mendline.values.settings import Settings
+from tests.command import mendline
 from tests.modes.nightly.shop import PYTEST
 from tests.repos import commit
 
@@ -70,10 +70,10 @@ def test_a_command_that_gives_only_an_exit_code_is_bisected_too(shop):
 
 def test_the_deadline_saves_a_night_that_is_not_green_and_the_command_continues_it(shop, tmp_path, no_plugins):
     commit(shop.repo, {"tests/test_hangs.py": HANGS})
-    command = [sys.executable, "-m", "mendline", "nightly", "--repo", shop.repo, "--python", sys.executable, "--json"]
 
     def run():
-        done = subprocess.run([*command, "--deadline", "1"], cwd=tmp_path, capture_output=True, text=True)
+        options = ("--repo", shop.repo, "--python", sys.executable, "--json", "--deadline", "1")
+        done = mendline("nightly", *options, cwd=tmp_path)
         return done.returncode, json.loads(done.stdout)
 
     code, night = run()
@@ -120,7 +120,8 @@ def test_a_test_that_hangs_is_a_failure_and_the_other_files_still_run(hanging):
 
 
 def test_a_conftest_that_cannot_be_imported_is_traced_and_repaired(shop):
-    commit(shop.repo, {"tests/conftest.py": "from prices import label\n"})
+    others = dict.fromkeys(["tests/test_total.py", "tests/test_discount.py"])
+    commit(shop.repo, {"tests/conftest.py": "from prices import label\n", **others})
     culprit = shop.edit(("def label():", "def label(:"))
     night = shop.night(settings=PYTEST)
     [receipt] = night.receipts

@@ -45,16 +45,20 @@ def shop_with(folder, files):
 
 
 def release_rates(registry):
-    registry.wheel("rates", "1.0", OLD)
     registry.wheel("rates", "1.1", OLD)
     notes = "## 2.0\n\n- `rate` is now `current_rate`.\n\n## 1.1\n\n- Faster.\n"
     registry.wheel("rates", "2.0", NEW, days_ago=3, notes=notes)
-    registry.wheel("rates", "2.1", NEW, days_ago=2)
+
+
+def save_wheels(registry, folder):
+    wheels = {path[1:]: page for path, page in registry.pages.items() if path.endswith(".whl")}
+    return write_files(folder / "wheels", wheels)
 
 
 def own_venv(folder, *packages):
     uv(folder, "venv", "--allow-existing", "--python", sys.executable, "env")
-    uv(folder, "pip", "install", "--python", "env", *packages)
+    wheels = ("--no-index", "--find-links", "wheels") if (folder / "wheels").exists() else ()
+    uv(folder, "pip", "install", "--python", "env", *wheels, *packages)
     return {"python": str(folder / "env/bin/python")}
 
 
@@ -67,12 +71,16 @@ def found(receipt):
     return [(each.package, each.last_good, each.first_bad) for each in receipt.cause.releases]
 
 
-def test_an_upgrade_gets_a_bound_then_a_forward_fix_and_the_bound_is_lifted(registry, tmp_path):
+def test_an_upgrade_gets_a_bound_then_a_forward_fix_and_the_bound_is_lifted(registry, tmp_path, monkeypatch):
+    """The releases lie in a folder that only pip's settings name."""
     release_rates(registry)
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{registry.address}/empty")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(save_wheels(registry, tmp_path)))
     shop = shop_with(tmp_path, {"requirements.txt": "rates >= 1.0  # for discounts\n"})
-    settings = own_venv(tmp_path, "rates==1.0")
+    settings = own_venv(tmp_path, "rates==1.1")
     assert shop.night(settings=settings).receipts == []
-    own_venv(tmp_path, "rates==2.1")
+    own_venv(tmp_path, "rates==2.0")
 
     night = shop.night(settings=settings, strict=True)
     [bound] = night.receipts
@@ -80,7 +88,7 @@ def test_an_upgrade_gets_a_bound_then_a_forward_fix_and_the_bound_is_lifted(regi
     assert (bound.verdict, bound.cause.remedy, night.exit_code) == (Verdict.PLAUSIBLE, Remedy.BOUND, 0)
     assert changes(bound.patch)[1] == "+rates >= 1.0, < 2.0  # for discounts"
     assert "has no attribute 'rate'" in (night.folder / bound.task_id / "receipt.md").read_text()
-    assert list(tmp_path.glob("env/lib/*/site-packages/rates-2.1.dist-info"))
+    assert list(tmp_path.glob("env/lib/*/site-packages/rates-2.0.dist-info"))
 
     registry.asked.clear()
     [again] = shop.night(settings=settings).receipts
@@ -89,31 +97,30 @@ def test_an_upgrade_gets_a_bound_then_a_forward_fix_and_the_bound_is_lifted(regi
     night = shop.night(settings={**settings, "model": shop.replies(ON_BOTH), **QUICK})
     [fix] = night.receipts
     assert (fix.cause.remedy, fix.changed) == (Remedy.FORWARD_FIX, ("prices.py",))
-    assert fix.cause.releases[0].fix_works_on_both and "both rates 1.0 and 2.1" in fix.summary
+    assert fix.cause.releases[0].fix_works_on_both and "both rates 1.1 and 2.0" in fix.summary
     asked = prompts(night)
     assert "-def rate():" in asked and "`rate` is now `current_rate`" in asked and "Faster" not in asked
 
     apply(shop, bound)
     own_venv(tmp_path, "rates==1.1")
     assert shop.night(settings=settings).receipts == []
-    registry.wheel("rates", "2.2", BOTH, days_ago=0)
+    registry.wheel("rates", "2.2", BOTH)
+    save_wheels(registry, tmp_path)
     night = shop.night(settings=settings)
     [lift] = night.receipts
     assert changes(lift.patch)[1] == "+rates >= 1.0  # for discounts"
     assert (lift.verdict, night.exit_code, json.loads(night.as_json())["green"]) == (Verdict.PLAUSIBLE, 0, True)
 
 
-def test_with_no_green_night_a_pair_is_found_by_date_and_one_of_them_is_bounded(registry, tmp_path):
-    for version, days_ago in (("1.0", 400), ("2.0", 2)):
-        registry.wheel("tax", version, f"NEW = {version > '1.0'}\n", days_ago=days_ago)
-        code = f"import tax\n\n\ndef rate():\n    return 1 if tax.NEW and {version > '1.0'} else 0.9\n"
-        registry.wheel("rates", version, code, requires=["tax"], days_ago=days_ago)
-    [receipt] = (
-        shop_with(tmp_path, {"pyproject.toml": PROJECT.format("rates")}).night(settings={"python": None}).receipts
-    )
-    assert found(receipt) == [("rates", "1.0", "2.0"), ("tax", "1.0", "2.0")]
-    assert (receipt.cause.releases[1].required_by, receipt.cause.releases[1].together_with) == (("rates",), ("rates",))
-    assert (receipt.verdict, changes(receipt.patch)[1]) == (Verdict.PLAUSIBLE, '+    "rates<2.0",')
+def test_with_no_green_night_a_release_that_keeps_the_runner_from_starting_is_found_by_date(registry, tmp_path):
+    registry.wheel("rates", "1.1", OLD)
+    registry.wheel("rates", "2.0", OLD, days_ago=2, files={"plugin.pth": "import sys; sys.modules['unittest'] = None"})
+    python = "{}.{}".format(*sys.version_info)
+    shop = shop_with(tmp_path, {"pyproject.toml": PROJECT.format("rates"), ".python-version": python})
+    night = shop.night(settings={"python": None})
+    [receipt] = night.receipts
+    assert (found(receipt), receipt.verdict, night.exit_code) == ([("rates", "1.1", "2.0")], Verdict.PLAUSIBLE, 0)
+    assert changes(receipt.patch)[1] == '+    "rates<2.0",'
 
 
 def test_a_locked_project_learns_of_a_break_and_a_commit_that_bumps_the_lock_is_blamed(registry, tmp_path):
@@ -125,11 +132,11 @@ def test_a_locked_project_learns_of_a_break_and_a_commit_that_bumps_the_lock_is_
     [fix] = shop.night(settings=asking, upgrade=True).receipts
     assert (found(fix), fix.cause.releases[0].fix_works_on_both) == ([("rates", "1.1", "2.0")], False)
     assert (fix.verdict, fix.changed) == (Verdict.PLAUSIBLE, ("prices.py", "pyproject.toml", "uv.lock"))
-    assert {'+    "rates>=2.0",', '+version = "2.1"'} <= set(changes(fix.patch))
+    assert {'+    "rates>=2.0",', '+version = "2.0"'} <= set(changes(fix.patch))
 
     uv(shop.repo, "lock", "--python", sys.executable, "--upgrade")
     bump = commit(shop.repo, {}, "Bump rates")
-    [receipt] = shop.night(settings=own_venv(tmp_path, "rates==2.1"), good=green).receipts
+    [receipt] = shop.night(settings=own_venv(tmp_path, "rates==2.0"), good=green).receipts
     assert (receipt.cause.kind, receipt.cause.culprit, found(receipt)) == ("real", bump, [("rates", "1.1", "2.0")])
     assert receipt.verdict is Verdict.PLAUSIBLE
     assert {'+    "rates>=1.0,<2.0",', '+version = "1.1"'} <= set(changes(receipt.patch))
@@ -138,13 +145,13 @@ def test_a_locked_project_learns_of_a_break_and_a_commit_that_bumps_the_lock_is_
 def test_a_release_that_the_index_lacks_is_red_and_says_so_and_still_goes_to_the_model(registry, tmp_path):
     release_rates(registry)
     shop = shop_with(tmp_path, {"requirements.txt": "rates\n"})
-    settings = own_venv(tmp_path, "rates==1.0")
+    settings = own_venv(tmp_path, "rates==1.1")
     shop.night(settings=settings)
-    own_venv(tmp_path, "rates==2.1")
+    own_venv(tmp_path, "rates==2.0")
     registry.pages.clear()
     quiet = shop.night(settings=settings)
     [receipt] = quiet.receipts
-    assert (receipt.verdict, receipt.cause.changed_packages) == (Verdict.SKIPPED, ("rates 1.0 -> 2.1",))
+    assert (receipt.verdict, receipt.cause.changed_packages) == (Verdict.SKIPPED, ("rates 1.1 -> 2.0",))
     assert "could not be installed" in receipt.summary and "--strict" in quiet.headline
     assert (quiet.exit_code, replace(quiet, strict=True).exit_code) == (0, 1)
     asking = {**settings, "no_setup": True, "model": shop.replies(NEW_ONLY), **QUICK}
@@ -166,17 +173,3 @@ def test_a_transitive_npm_package_is_overridden_and_the_lock_follows(registry, t
     apply(shop, receipt)
     assert json.loads((repo / "package.json").read_text())["overrides"] == {"tax": "<1.1.0"}
     assert json.loads((repo / "package-lock.json").read_text())["packages"]["node_modules/tax"]["version"] == "1.0.0"
-
-
-def test_a_folder_of_wheels_gives_no_dates_so_the_package_goes_back_release_by_release(registry, tmp_path, monkeypatch):
-    registry.wheel("rates", "1.0", OLD)
-    registry.wheel("rates", "2.0", NEW)
-    wheels = {path[1:]: page for path, page in registry.pages.items() if path.endswith(".whl")}
-    settings = own_venv(tmp_path, "rates")
-    monkeypatch.delenv("UV_DEFAULT_INDEX")
-    monkeypatch.setenv("PIP_INDEX_URL", f"{registry.address}/unused")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(write_files(tmp_path / "wheels", wheels)))
-    registry.asked.clear()
-    [receipt] = shop_with(tmp_path, {"requirements.txt": "rates\n"}).night(settings=settings).receipts
-    assert (found(receipt), receipt.verdict, registry.asked) == ([("rates", "1.0", "2.0")], Verdict.PLAUSIBLE, [])

@@ -1,7 +1,7 @@
 import math
 
 from mendline.values.receipt import FailureKind, SuiteExtent, Verdict
-from tests.modes.nightly.shop import BUG, LABEL_TESTS, PRICES, PYTEST, changes, prompts
+from tests.modes.nightly.shop import BUG, LABEL_TESTS, PRICES, changes, prompts
 from tests.repos import commit, run_git, write_files
 
 FORWARD = ("    return sum(prices[1:])", "    return sum(list(prices))")
@@ -78,7 +78,7 @@ def test_a_change_made_on_purpose_makes_the_old_test_look_outdated(shop):
 
 def test_files_that_cannot_be_imported_are_one_cause(shop):
     culprit = shop.edit(("def total", "import prices_helper\n\n\ndef total"))
-    [receipt] = shop.night(settings=PYTEST).receipts
+    [receipt] = shop.night().receipts
     assert (receipt.verdict, receipt.cause.culprit, len(receipt.cause.tests)) == (Verdict.ACCEPTED, culprit, 3)
 
 

@@ -18,5 +18,5 @@ def test_each_necessary_item_costs_one_bisection(needed):
         return needed <= set(part)
 
     assert set(necessary(range(64), holds)) == needed
-    assert len(asked) <= len(needed) * (6 + 1) + 1
+    assert len(asked) <= len(needed) * (6 + 1) + 2
     assert necessary(range(64), lambda _: False) == ()

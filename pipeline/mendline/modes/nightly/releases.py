@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 
 from mendline.modes.nightly.causes import Breakage
 from mendline.modes.nightly.failures import Rerunner
@@ -21,7 +22,8 @@ from mendline.values.results import Outcome, TestResult, TestRun, describe_failu
 from mendline.values.text import plural, some
 
 _DAYS_BACK = (7, 28, 112, 448, 1792, 3584)
-_MOST_DATES_BETWEEN = 2
+_MOST_DATES_BETWEEN = 6
+_NARROWEST_GAP = timedelta(60)
 _MOST_STEPPED_BACK = 3
 _VERSION = re.compile(r"\d[\w.!+-]*")
 
@@ -76,9 +78,12 @@ class ReleaseSearch:
             self.obstacle = why_not_built(error)
             self.rerunner.executor.trace.note(f"Nothing runs {label}. {self.obstacle}")
             return None
+        versions = self.ecosystem.versions(executor)
+        if twin := next((each for each in self._trials.values() if each and each.versions == versions), None):
+            return twin
         ids = [failure.id for failure in self.failures]
         run = replace(self.rerunner, executor=executor).run(self.scratch.today, ids, f"failures {label}")
-        return Trial(executor, self.ecosystem.versions(executor), run)
+        return Trial(executor, versions, run)
 
     def with_versions(self, versions: Versions) -> Trial | None:
         """A start for the search, if the versions differ from today's and some test passes with them."""
@@ -92,22 +97,18 @@ class ReleaseSearch:
     def back_in_time(self, also: Iterable[datetime] = ()) -> Trial | None:
         """Goes back in growing steps, to the day on which the most tests pass."""
         now = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-        trials = {}
+        trials: dict[datetime, Trial | None] = {}
         for moment in (*also, *(now - timedelta(days) for days in _DAYS_BACK)):
             trials[moment] = trial = self._as_of(moment)
             if trial and _if_green(trial) and not trial.run.failures:
                 return trial
-            if moment not in also and not self._fails_like_today(trial):
+            if moment not in also and not trial:
                 break
-        # The last step may have gone past the green days, to releases that are too old for the code or its runtime.
-        like_today = min((moment for moment, trial in trials.items() if self._fails_like_today(trial)), default=now)
-        too_old = max((moment for moment in trials if moment < like_today), default=None)
-        for _ in range(_MOST_DATES_BETWEEN if too_old and any(trials.values()) else 0):
-            if not too_old or any(map(_if_green, trials.values())):
+        # A step may have gone past the green days, to releases that are too old, or that break tests in another way.
+        for _ in range(_MOST_DATES_BETWEEN):
+            if any(map(_if_green, trials.values())) or not (middle := _in_widest_gap(trials)):
                 break
-            middle = too_old + (like_today - too_old) / 2
-            trials[middle] = trial = self._as_of(middle)
-            too_old, like_today = (too_old, middle) if self._fails_like_today(trial) else (middle, like_today)
+            trials[middle] = self._as_of(middle)
         green = filter(None, map(_if_green, trials.values()))
         return max(green, key=lambda trial: len(trial.run.passed), default=None)
 
@@ -134,7 +135,7 @@ class ReleaseSearch:
         bisection = _Bisection(self, breakage, red)
         changed = self._likeliest_first(name for name, old in breakage.green.items() if red.get(name, old) != old)
         self.rerunner.executor.trace.note(f"{plural(len(changed), 'package')} changed: {some(changed, 8)}")
-        names = necessary(changed, bisection.breaks, likely=bool(changed) and self._is_named(changed[0]))
+        names = necessary(changed, bisection.breaks)
         if len(names) == 1:
             return tuple(bisection.alone(names[0]))
         return tuple(filter(None, (bisection.first_bad(name, names) for name in names)))
@@ -149,13 +150,6 @@ class ReleaseSearch:
         trial = self.attempt(Wanted(newest=self.installed, as_of=moment), f"with the releases of {moment:%Y-%m-%d}")
         self._has_dates |= bool(trial and trial.versions.items() - self.installed.items())
         return trial
-
-    def _fails_like_today(self, trial: Trial | None) -> bool:
-        """Whether it still makes sense to go further back: a test passes, or fails as it does today."""
-        if trial is None:
-            return False
-        same = (result_for(each.id, trial.run).exception == each.exception for each in self.failures)
-        return bool(trial.run.passed) or any(same)
 
     @property
     def _declared(self) -> list[str]:
@@ -262,6 +256,14 @@ class _Bisection:
 
 def _if_green(trial: Trial | None) -> Trial | None:
     return trial if trial and trial.run.passed else None
+
+
+def _in_widest_gap(trials: Mapping[datetime, Trial | None]) -> datetime | None:
+    """The middle of the longest time between two days on which the tests fail in different ways."""
+    ways = {day: trial and {(each.id, each.exception) for each in trial.run.failures} for day, trial in trials.items()}
+    gaps = [(late - early, early) for early, late in pairwise(sorted(ways)) if ways[early] != ways[late]]
+    length, start = max(gaps, default=(timedelta(), None))
+    return start + length / 2 if start and length > _NARROWEST_GAP else None
 
 
 def _distinct(failures: Sequence[TestResult]) -> list[TestResult]:

@@ -190,7 +190,7 @@ class NightRun:
         """A release can keep the runner from starting, so a failed proof ends the night only if none is to blame."""
         today, settings, slots = self.inputs.today, self.session.settings, self.session.slots
         try:
-            return preflight(today, settings, folder, trace, slots, red=True)
+            return preflight(today, settings, folder, trace, slots, red=True, insist=True)
         except ProofError as error:
             plan = plan_setup(today, settings)
             if settings.no_setup or self.inputs.report is not None or "--timeout" in str(error):
@@ -378,8 +378,9 @@ def _read_report(file: Path, today: Tree) -> tuple[TestResult, ...]:
 
 def _suite_problems(suite: SuiteResults, confirmed: Confirmed, causes: Sequence[Cause]) -> list[str]:
     problems = list(suite.problems)
-    real = {failure.outcome for cause in causes if cause.kind is FailureKind.REAL for failure in cause.failures}
-    if suite.cut_short and real.isdisjoint((Outcome.TIMED_OUT, Outcome.ERROR)):
+    explained = (cause for cause in causes if cause.kind is FailureKind.REAL or cause.breakage)
+    outcomes = {failure.outcome for cause in explained for failure in cause.failures}
+    if suite.cut_short and outcomes.isdisjoint((Outcome.TIMED_OUT, Outcome.ERROR)):
         problems.append(suite.cut_short)
     if confirmed.missing:
         problems.append(

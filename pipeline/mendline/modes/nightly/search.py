@@ -32,12 +32,12 @@ def minimize(items: Sequence[T], holds: Callable[[tuple[T, ...]], bool], tries: 
     return best
 
 
-def necessary(items: Sequence[T], holds: Callable[[Sequence[T]], bool], likely: bool = False) -> tuple[T, ...]:
+def necessary(items: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> tuple[T, ...]:
     """Items of which `holds` is true together, and of no fewer. None if it is not true of them all.
 
-    Each costs one bisection of the list, so put the likeliest first. With `likely`, that one is first tried alone.
+    Each costs one bisection of the list, so put the likeliest first. That one is first tried alone.
     """
-    if likely and holds(items[:1]):
+    if items and holds(items[:1]):
         return tuple(items[:1])
     found: list[T] = []
     while items and not (found and holds(found)):

@@ -64,6 +64,7 @@ def preflight(
     slots: threading.Semaphore,
     *,
     red: bool = False,
+    insist: bool = False,
     ask: Ask | None = None,
     retry_build: bool = False,
     recipe: Recipe | None = None,
@@ -71,12 +72,13 @@ def preflight(
 ) -> TestExecutor:
     """Returns an executor whose tests are known to run, or raises SetupError with the remedy.
 
-    With `red`, the suite is known to fail, so files that cannot be collected are failures to repair. With
+    With `red`, the suite is known to fail, so files that cannot be collected are failures to repair. With `insist`,
+    an environment that lacks declared packages does not stand in for a built one whose runner cannot start. With
     `retry_build`, a build that lately did no better than the environment that was found is tried again. With
     `recipe`, that environment is used and no other is looked for. Tasks that share `builds` do not repeat one that
     has failed.
     """
-    search = _Search(tree, settings, folder, trace, slots, red, ask, builds or Attempts())
+    search = _Search(tree, settings, folder, trace, slots, red, insist, ask, builds or Attempts())
     try:
         executor = (search.prove(recipe) if recipe else search.run(retry_build)).executor
     except SetupError as error:
@@ -116,6 +118,7 @@ class _Search:
     trace: Trace
     slots: threading.Semaphore
     red: bool
+    insist: bool
     ask: Ask | None
     builds: Attempts
 
@@ -163,6 +166,8 @@ class _Search:
         except TransientError:
             raise
         except SetupError as error:
+            if self.insist and unmet and isinstance(error, ProofError):
+                raise
             if not isinstance(found := found or self._attempt(None), Ready):
                 raise
             self.trace.note(_finding(error), lasting=True, output=output_of(error))
