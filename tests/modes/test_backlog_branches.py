@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from mendline.modes.publish.run import Options, publish, review_comments
+from mendline.modes.publish.publisher import Options
+from mendline.modes.publish.run import publish, review_comments
 from mendline.services.store.run import read_run
 from mendline.values.receipt import Confidence
 from mendline.values.triage import duplicate

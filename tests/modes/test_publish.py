@@ -6,8 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from mendline.cli.app import build_app
+from mendline.modes.publish.publisher import Action, Options
 from mendline.modes.publish.remote import Remote
-from mendline.modes.publish.run import Action, Options, publish
+from mendline.modes.publish.run import publish
 from mendline.services.git.git import git
 from mendline.services.github.pulls import fitted
 from mendline.values.errors import UsageError

@@ -31,7 +31,8 @@ def revise(
 
     from mendline.cli.progress import task_progress
     from mendline.modes.apply import Choice, apply_run
-    from mendline.modes.publish.run import Options, review_comments
+    from mendline.modes.publish.publisher import Options
+    from mendline.modes.publish.run import review_comments
     from mendline.modes.revise import new_comments, task_to_revise
     from mendline.modes.revise import revise as run_revise
     from mendline.report.terminal import print_receipt

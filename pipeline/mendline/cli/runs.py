@@ -114,7 +114,7 @@ def publish(
     as_json: Json = False,
 ) -> None:
     """Open or update a draft pull request for each accepted or plausible patch of a run."""
-    from mendline.modes.publish.run import Action, Options
+    from mendline.modes.publish.publisher import Action, Options
     from mendline.modes.publish.run import publish as run_publish
     from mendline.report.wording import one_line
     from mendline.values.receipt import Verdict

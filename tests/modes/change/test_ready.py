@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from mendline.modes.apply import Choice, apply_run
-from mendline.modes.publish.run import Options, publish
+from mendline.modes.publish.publisher import Options
+from mendline.modes.publish.run import publish
 from mendline.services.store.run import read_run
 from tests.command import mendline
 from tests.github_server import point_at

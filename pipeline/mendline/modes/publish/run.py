@@ -25,8 +25,6 @@ from mendline.values.errors import MendlineError, UsageError, Waiting
 from mendline.values.formats import json_object
 from mendline.values.receipt import Receipt, Verdict
 
-__all__ = ["Action", "Options", "publish", "review_comments"]
-
 _NIGHTLY = "nightly"
 _UNSEEN = "A dry run with no token, which could not see what GitHub has already."
 
