@@ -58,6 +58,11 @@ def is_private(name: str) -> bool:
     return name in _TOOL_FOLDERS or bool(_SECRET_NAME.fullmatch(name))
 
 
+def secrets_among_tests(paths: Iterable[str]) -> list[str]:
+    """Those that are named like a file of secrets but lie in a test folder, where tests may read them."""
+    return sorted(path for path in paths if in_test_folder(path) and _SECRET_NAME.fullmatch(path.rpartition("/")[2]))
+
+
 def main_test_folder(paths: Iterable[str]) -> str:
     """Where a new test file goes: the folder with the most tests under it. The root is the empty string."""
     counts = Counter(_test_root(path) for path in paths if is_test_file(path))

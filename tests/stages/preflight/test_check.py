@@ -134,6 +134,13 @@ def test_a_repository_with_no_tests_and_no_pytest_runs_a_new_test(make_repo, pyt
     assert executor.run(tree, ["test_new.py"], label="new").passed == {"test_new.py::test_one"}
 
 
+def test_a_fixture_that_is_hidden_for_its_name_is_pointed_out(make_repo, python):
+    executor, tree = open_executor(make_repo({**PROJECT, "tests/.env": "A=1", ".env": "KEY=1"}), python=python)
+    [note] = [event.message for event in executor.folder.events() if event.message.startswith("Hidden")]
+    assert note.startswith("Hidden from the tests: tests/.env. ")
+    assert "tests/.env" not in tree.files
+
+
 def test_a_second_task_on_the_tree_reuses_the_proof(make_repo, python):
     repo = make_repo(PROJECT)
     executors = [open_executor(repo, python=python)[0] for _ in range(2)]

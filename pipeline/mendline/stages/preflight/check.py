@@ -33,6 +33,7 @@ from mendline.stages.preflight.python import (
     uses_python,
 )
 from mendline.values.errors import SetupError, TransientError
+from mendline.values.layout import secrets_among_tests
 from mendline.values.recipe import BuildError, MissingToolError, Recipe
 from mendline.values.settings import Settings
 from mendline.values.text import plural, some
@@ -78,6 +79,9 @@ def preflight(
     `recipe`, that environment is used and no other is looked for. Tasks that share `builds` do not repeat one that
     has failed.
     """
+    if hidden := secrets_among_tests(tree.overlay):
+        why = "Files with such names often hold secrets, so no test can read them. Rename those that tests need."
+        trace.note(f"Hidden from the tests: {some(hidden)}. {why}", lasting=True)
     search = _Search(tree, settings, folder, trace, slots, red, insist, ask, builds or Attempts())
     try:
         executor = (search.prove(recipe) if recipe else search.run(retry_build)).executor
