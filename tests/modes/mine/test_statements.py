@@ -5,7 +5,7 @@ from mendline.services.github.addresses import parse_address
 from mendline.services.github.client import connect
 from tests.github_server import Answer, GitHubServer, point_at, primary_limit
 from tests.modes.mine.histories import changes, newest_split
-from tests.repos import commit
+from tests.repos import commit, run_git
 
 OPENED = "2020-01-01T00:00:00Z"
 
@@ -78,6 +78,16 @@ def test_a_report_under_the_commits_id_stands_in_only_for_a_missing_issue(make_r
     found = find_statement(change, split, "acme/shop", Export(written))
     assert (found.text, found.source, found.issues) == ("# Total is off", "written-report", ())
     assert find_statement(change, split, "acme/shop", Export({**written, "7": "# Wrong"})).text == "# Wrong"
+
+
+def test_a_report_may_be_filed_under_any_commit_of_a_pull_request(make_repo):
+    repo = make_repo({"a.py": ""})
+    run_git(repo, "checkout", "-q", "-b", "topic")
+    commit(repo, {"a.py": "round", "tests/test_a.py": "round"}, "Round the total")
+    written = Export({run_git(repo, "rev-parse", "HEAD"): "# Total is off"})
+    run_git(repo, "checkout", "-q", "-")
+    run_git(repo, "merge", "-q", "--no-ff", "-m", "Merge pull request #4 from ada/topic", "topic")
+    assert find_statement(changes(repo)[0], newest_split(repo), "acme/shop", written).text == "# Total is off"
 
 
 def test_an_export_gives_issues_without_their_comments(statement, tmp_path):

@@ -43,7 +43,7 @@ class Source(StrEnum):
     AS_IT_STANDS = "issue-as-it-stands"
     """Without its comments, but with any edits that were made to its text."""
     WRITTEN = "written-report"
-    """An export's entry under the commit's own id, which can only have been written after the fix."""
+    """An export's entry under the id of one of the change's commits, so written after the fix."""
     COMMIT = "commit-message"
 
 
@@ -129,7 +129,8 @@ def find_statement(change: Change, split: Split, repository: str, tracker: Track
         found = _issues(list(dict.fromkeys(mentioned))[:_MOST_MENTIONS], tracker, date)
         first = next(((id, issue) for id, issue in found if _closed_near(issue, date)), None)
         issues = dict([first] if first else [])
-    if not issues and (report := tracker.find(change.last.id)):
+    reports = (tracker.find(commit.id) for commit in reversed(change.commits))
+    if not issues and (report := next(filter(None, reports), None)):
         return Statement(issue_text(report.title, report.body), Source.WRITTEN)
     if not issues:
         return Statement(_messages(change), Source.COMMIT)
