@@ -108,7 +108,11 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> "Generator[None, Any, None]":
-        report = (yield).get_result()
+        # The record has a traceback of our own. For its one, pytest would parse the source file of every frame.
+        style, item.config.option.tbstyle = getattr(item.config.option, "tbstyle", "short"), "line"
+        outcome = yield
+        item.config.option.tbstyle = style
+        report = outcome.get_result()
         if report.failed and call.excinfo:
             report.mendline_failure = self._describe(call.excinfo.value, self._id)
             if hasattr(item, "dtest") or "FixtureLookupError" in report.mendline_failure["exception"]:

@@ -66,17 +66,17 @@ import os
 import sys
 import unittest
 
-FRAMEWORKS = ("unittest", "doctest", "pytest", "_pytest", "pluggy", "numpy.testing", "pandas.testing")
+FRAMEWORKS = ("unittest.", "doctest.", "pytest.", "_pytest.", "pluggy.", "numpy.testing.", "pandas.testing.")
+ROOT = os.path.realpath(os.environ["MENDLINE_ROOT"]) + "/"
 
 
 def is_the_projects(file):
-    root = os.path.realpath(os.environ["MENDLINE_ROOT"]) + "/"
-    return str(file).startswith(root) and "-packages/" not in str(file)[len(root) :]
+    return str(file).startswith(ROOT) and "-packages/" not in str(file)[len(ROOT) :]
 
 
 def replaced_functions():
     for name, module in list(sys.modules.items()):
-        if any((name + ".").startswith(each + ".") for each in FRAMEWORKS) and "mock" not in name:
+        if (name + ".").startswith(FRAMEWORKS) and "mock" not in name:
             if module and not is_the_projects(vars(module).get("__file__")):
                 classes = [value for value in vars(module).values() if issubclass(type(value), type)]
                 for owner in [module] + classes:
