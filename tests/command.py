@@ -51,6 +51,7 @@ def _run_forked(command, cwd, variables, stdin):
 
 
 def _become_mendline(argv, cwd, variables, streams):
+    import tests.preload  # noqa: F401 - the server ignores an ImportError, and every test would just be slower
     from mendline.cli.app import main
 
     os.chdir(cwd)

@@ -12,17 +12,29 @@ settings.load_profile("seeded")
 # With the default, looking for garbage among what is imported takes nearly as long as importing it.
 gc.set_threshold(50_000)
 
-# Each file runs on one worker, so its fixtures are built once. These start first, or one would end the run alone.
+# Each file runs on one worker, so its fixtures are built once. So does each of these folders, whose files share a slow
+# import or a container image.
+TOGETHER = ("tests/services/models/", "tests/services/sandbox/")
+# These start first, or one would end the run alone.
 LONGEST = (
-    *("test_gradle.py", "test_releases.py", "test_readme.py", "test_maven.py", "test_go_runner.py"),
-    *("tests/modes/", "tests/workflow/", "tests/services/sandbox/", "tests/services/runners/", "tests/formats/"),
+    *("test_gradle.py", "tests/services/sandbox/", "test_node_runner.py", "test_releases.py", "test_maven.py"),
+    *("test_readme.py", "test_go_runner.py", "tests/services/models/", "tests/services/environments/"),
+    *("tests/modes/", "tests/workflow/", "tests/services/runners/", "tests/formats/"),
 )
 # These tests are about what Mendline makes of results. The others, of how tests run and of the promises, run them all.
-REUSING_RUNS = re.compile(r"tests/(cli|modes|report|stages/(?!preflight)|workflow/(?!test_promises|test_sealed))")
+REUSING_RUNS = re.compile(
+    r"tests/(cli|formats|modes|report|test_oracle|stages/(?!preflight)|workflow/(?!test_promises|test_sealed))"
+)
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: [part not in item.nodeid.partition("::")[0] for part in LONGEST])
+    def group_of(item):
+        return next(filter(item.nodeid.startswith, TOGETHER), item.nodeid.partition("::")[0])
+
+    items.sort(key=lambda item: [part not in group_of(item) for part in LONGEST])
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -19,7 +19,8 @@ from tests import same_runs  # noqa: E402
 _MODES = (each.name for each in pkgutil.walk_packages(mendline.modes.__path__, "mendline.modes."))
 _IMPORTED_LATE = ("mendline.cli.app", "mendline.cli.progress", "mendline.report.page", "mendline.report.terminal")
 for name in (*_MODES, *_IMPORTED_LATE, "charset_normalizer", "httpx", "rich._emoji_codes"):
-    importlib.import_module(name)
+    if not name.endswith("test_acceptance"):  # the demo's, which imports the demo's project
+        importlib.import_module(name)
 
 same_runs.install()
 load_rules(())

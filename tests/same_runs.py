@@ -14,6 +14,7 @@ from pathlib import Path
 from mendline.services.runners.environment import Environment
 from mendline.services.runners.executor import TestExecutor
 from mendline.services.sandbox.namespaces import NamespaceSandbox
+from mendline.services.sandbox.unisolated import ProcessSandbox
 from mendline.services.store.files import write_atomic
 from mendline.stages.preflight import python
 from mendline.values.formats import digest
@@ -24,6 +25,7 @@ FOLDER = "TESTS_SAME_RUNS"
 """The variable that switches this on, and names the folder that all workers share."""
 SESSION = "TESTS_SESSION"
 """The variable for the id of the process that started the workers."""
+_THIS_PYTHON = [str(Path(sys.executable).with_name(name)) for name in ("python", "python3")]
 
 
 @cache
@@ -52,8 +54,8 @@ def install():
 
 def _is_usual(environment, executable):
     """Whether this test takes part, and uses the one environment that no test changes."""
-    is_ours = isinstance(environment.sandbox, NamespaceSandbox) and executable == sys.executable
-    return is_ours and FOLDER in os.environ and not environment.recipe
+    is_local = isinstance(environment.sandbox, NamespaceSandbox | ProcessSandbox) and sys.platform == "linux"
+    return is_local and executable in _THIS_PYTHON and FOLDER in os.environ and not environment.recipe
 
 
 def _entry(environment, executable, parts):

@@ -40,7 +40,7 @@ def install(venv):
 def shell(script, cwd, **env):
     done = subprocess.run(["sh", "-ec", script], cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done
 
 
 def reply(asked):
@@ -54,10 +54,11 @@ def user(project, tmp_path, no_plugins):
     write_files(project.repo, {"issue.md": ISSUE, "issues/median.md": ISSUE})
     with ModelServer(reply) as server:
         env = {"PATH": path, "OPENAI_BASE_URL": server.url, "OPENAI_API_BASE": server.url}
-        yield lambda script: shell(script, project.repo, PYTHONDONTWRITEBYTECODE="1", **env)
+        # The demo takes every step for real, so these commands take the fewest.
+        yield lambda script: shell(script, project.repo, MENDLINE_EFFORT="low", MENDLINE_OFF="checks", **env).stdout
 
 
-def test_the_demo_script_prints_the_sample(tmp_path):
+def test_the_demo_script_prints_the_sample_and_never_imports_litellm(tmp_path):
     shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
     for name in ("pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, tmp_path)
@@ -66,16 +67,20 @@ def test_the_demo_script_prints_the_sample(tmp_path):
     shell("cat pyproject.toml constraints.txt | cksum > .venv/.installed-base", tmp_path)
 
     [command] = [line for line in block("sh", "scripts/demo").splitlines() if line.startswith("scripts/demo")]
-    printed = iter(line.rstrip() for line in shell(command, tmp_path, COLUMNS="120").splitlines())
+    done = shell(command, tmp_path, COLUMNS="120", PYTHONPROFILEIMPORTTIME="1")
 
+    printed = iter(line.rstrip() for line in done.stdout.splitlines())
     for line in filter(None, block("text", "accepted").splitlines()):
         assert line in printed, "The demo does not print this line, or not in this order."
+    imported = done.stderr.split()
+    assert ("mendline.workflow" in imported, "litellm" in imported) == (True, False)
 
 
 def test_fixing_your_own_bug(project, user):
-    user(block("sh", "mendline fix"))
+    user(block("sh", "mendline fix").replace("KEY=...", "KEY=sk-very-secret"))
+    assert not [file for file in project.repo.rglob("*") if file.is_file() and b"sk-very-secret" in file.read_bytes()]
     assert run_git(project.repo, "diff", "--name-only").split() == ["stats.py"]
-    assert user("python -c 'import stats; print(stats.median([1, 2, 3, 4]))'") == "2.5\n"
+    assert user("python -B -c 'import stats; print(stats.median([1, 2, 3, 4]))'") == "2.5\n"
 
 
 @pytest.fixture

@@ -29,13 +29,6 @@ def test_help_imports_nothing_heavy(tmp_path):
     assert not modules & {"litellm", "numpy", "networkx", "pydantic", "jinja2", "tree_sitter", "httpx"}
 
 
-def test_a_whole_replayed_run_never_imports_litellm(tmp_path):
-    modules = imported_by("sys.argv[1:] = ['demo']; from mendline.cli.app import main; main()", tmp_path)
-
-    assert "mendline.workflow" in modules
-    assert "litellm" not in modules
-
-
 def test_demo_shows_wrong_candidates_losing_and_says_that_it_replays(tmp_path):
     done = mendline("demo", "--json", cwd=tmp_path)
 

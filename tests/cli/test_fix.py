@@ -36,7 +36,7 @@ def test_live_model_is_paid_once_and_its_key_is_stored_nowhere(project):
         return RIGHT if "Fix the bug." in asked.prompt else fenced(REPRODUCTION) if "test file" in asked.prompt else "?"
 
     with ModelServer(answer, key="sk-very-secret") as server:
-        options = ("--model", "openai/local", "--api-base", server.url, "--effort", "low", "--json")
+        options = ("--model", "local", "--api-base", server.url, "--effort", "low", "--json")
         first = fix(project, *options, env={"OPENAI_API_KEY": "sk-very-secret"})
         calls = len(server.log)
         second = fix(project, *options, env={"OPENAI_API_KEY": "sk-very-secret"})
@@ -114,18 +114,8 @@ def test_ctrl_c_exits_130_and_leaves_nothing_behind(project):
     sleeper = project.file("test_wait.py", f"import subprocess\nsubprocess.run(['sleep', '{word}'])\n")
     scratch = project.folder / "scratch"
     scratch.mkdir()
-    command = [
-        "fix",
-        "issue.md",
-        "--repo",
-        "repo",
-        "--python",
-        sys.executable,
-        "--repro",
-        sleeper,
-        "--model",
-        "replay:.",
-    ]
+    command = ["fix", "issue.md", "--repo", "repo", "--repro", sleeper, "--model", "replay:."]
+    command += ["--python", sys.executable, "--runner", "unittest"]
     running = subprocess.Popen(
         [sys.executable, "-m", "mendline", *command],
         cwd=project.folder,
@@ -164,6 +154,7 @@ def test_javascript_project_is_repaired_with_nodes_test_runner(project):
 
     done = mendline(
         *("fix", "-", "--repo", repo, "--model", model, "--accept", sealed, "--json"),
+        *("--effort", "low", "--candidates", "2", "--off", "checks"),
         cwd=project.folder,
         stdin="slug replaces only the first space",
     )

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -29,12 +28,20 @@ V1 = Path(__file__).parent / "v1"
 RUN = V1 / "run"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def this_python_first():
+    """The recorded commands ask for `python3`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """The folder in which the first release ran the commands of `record.py`, moved to a new place."""
     home = tmp_path.resolve() / "home"
-    with tarfile.open(V1 / "runs.tar.gz") as archive:
-        archive.extractall(home, filter="data")
+    home.mkdir()
+    subprocess.run(["tar", "--no-same-owner", "-xzf", V1 / "runs.tar.gz"], cwd=home, check=True)
     for file in home.rglob("*.json"):
         file.write_bytes(file.read_bytes().replace(bytes(HOME), bytes(home)))
     monkeypatch.chdir(home)
@@ -55,14 +62,17 @@ def upgraded(tmp_path_factory):
     assert count == 1
     settings.write_text(text)
     env = {**os.environ, "PYTHONPATH": f"{copy / 'pipeline'}:{ROOT}", "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, "-m", "tests.formats.later_release"]
 
     def run(name, code):
-        command = [sys.executable, "-m", "tests.formats.later_release", *arguments(name)]
-        done = subprocess.run(command, env=env, capture_output=True, text=True)
-        assert done.returncode == code, done.stderr
-        return json.loads(done.stdout or "null")
+        print(json.dumps([arguments(name), str(Path.cwd())]), file=later.stdin, flush=True)
+        assert later.stdout.readline() == f"{code}\n", Path("stderr").read_text()
+        return json.loads(Path("stdout").read_text() or "null")
 
-    return run
+    with subprocess.Popen(
+        command, cwd=copy, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as later:
+        yield run
 
 
 def run_folders(home):

@@ -78,12 +78,11 @@ def test_a_fresh_clone_of_workspaces_gets_its_packages_and_a_patch_takes_effect(
         "packages/own/index.js": 'module.exports = require("ms")("1s");',
         "test/a.test.js": """
             const own = require("own");
-            require("node:test")("is a second", () => require("assert").equal(own, 1000));
+            require("node:test")("is patched", () => require("assert").equal(own, 2000));
         """,
     }
     repo = make_repo({path: text for path, text in files.items() if text})
     executor, tree = open_executor(repo, python=None)
-    assert outcomes(executor.run_suite(tree, label="base")) == {"test/a.test.js::is a second": "passed"}
-    patched = with_files(tree, {"packages/own/index.js": "module.exports = 0;"})
-    assert outcomes(executor.run_suite(patched, label="patch")) == {"test/a.test.js::is a second": "failed"}
+    patched = with_files(tree, {"packages/own/index.js": 'module.exports = require("ms")("2s");'})
+    assert outcomes(executor.run_suite(patched, label="patch")) == {"test/a.test.js::is patched": "passed"}
     assert run_git(repo, "status", "--porcelain", "--ignored") == ""

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 MIRROR = Path("/usr/share/maven-repo")
-# These builds end before the optimizing compiler, a parallel collector or the verifying of classes pays off.
-QUICK_JVM = {"_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xverify:none"}
+# These builds end before most compiling, most garbage collection or the verifying of classes pays off.
+QUICK_JVM = {
+    "_JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:CompileThresholdScaling=8 -XX:+UseSerialGC -XX:MetaspaceSize=256m "
+    "-Xverify:none"
+}
 STATS = "core/src/main/java/acme/Stats.java"
 STATS_TEST = "core/src/test/java/acme/StatsTest.java"
 SEALED_TEST = "core/src/test/java/acme/SealedTest.java"

@@ -93,12 +93,12 @@ def test_stop_all_reaches_the_worker(sandbox, tree):
     wait_until(lambda: not sleepers(duration))
 
 
-def test_a_lost_workers_job_runs_on_the_other_and_losing_both_is_an_error(tmp_path, python, tree, monkeypatch):
+def test_a_lost_workers_job_runs_on_the_other_and_losing_both_is_an_error(cluster, sandbox, tree, monkeypatch):
+    """It comes last, as it leaves the cluster with no workers."""
     script = "touch $MENDLINE_EXCHANGE/waiting; until [ -e $MENDLINE_EXCHANGE/go ]; do sleep 0.05; done; cat notes.txt"
-    with ThreadPoolExecutor() as pool, local_cluster(tmp_path) as cluster:
-        sandbox = open_sandbox(Settings(scheduler=cluster.address), python)
+    with ThreadPoolExecutor() as pool:
         running = pool.submit(sandbox.run, shell_job(tree, script))
-        (first,) = wait_until(lambda: list(tmp_path.glob("worker*/mendline-*/exchange/waiting")))
+        (first,) = wait_until(lambda: list(cluster.folders[0].parent.glob("worker*/mendline-*/exchange/waiting")))
         lost = cluster.folders.index(first.parents[2])
         cluster.workers[lost].kill()
         (second,) = wait_until(lambda: list(cluster.folders[1 - lost].glob("mendline-*/exchange/waiting")))

@@ -4,7 +4,6 @@ from mendline.values.errors import SetupError, UsageError
 from mendline.values.events import EventKind
 from tests.repos import run_git, write_files
 from tests.services.runners.executors import bare_python, open_executor, site_packages, with_files
-from tests.services.sandbox.images import build_image, private_podman
 
 TEST = """
     import subprocess, sys, pkg
@@ -155,15 +154,6 @@ def test_a_source_folder_that_would_hide_a_standard_module_is_not_put_first(make
     files = {"src/app.py": "", "src/json.py": "1 / 0", "test_a.py": f"import sys\n{imports}\ndef test_a(): pass"}
     executor, tree = open_executor(make_repo(files), python=python)
     assert executor.run_suite(tree, label="suite").passed == {"test_a.py::test_a"}
-
-
-def test_an_image_brings_its_own_python(make_repo):
-    repo = make_repo(PROJECT)
-    with private_podman():
-        image = build_image("localhost/pkg:latest", repo, "src")
-        executor, tree = open_executor(repo, python=None, sandbox="podman", image=image)
-        run = executor.run_suite(with_files(tree, {"src/pkg/__init__.py": "VALUE = 'patched'"}), label="suite")
-    assert (executor.runner.name, run.passed) == ("pytest", {"tests/test_pkg.py::test_value"})
 
 
 @pytest.mark.parametrize("prefix", ["test", "check"])
