@@ -220,6 +220,13 @@ def test_the_tool_is_found_inside_a_script(tmp_path, script, name, test, checks)
         assert [check.text for check in runner.checks] == checks
 
 
+@pytest.mark.parametrize(("files", "is_given"), [({"test/mocha.opts": "--bail"}, False), ({".mocharc.js": "{}"}, True)])
+def test_an_old_mocha_gets_no_option_that_it_would_refuse(tmp_path, files, is_given):
+    tree = tree_of({"package.json": manifest("mocha"), **files}, tmp_path)
+    [step] = runner_of(tree).steps
+    assert ("--no-bail" in step.words(tree, "probes", None)) is is_given
+
+
 @pytest.mark.parametrize("script", ["ava", "jest || true", "npm test", "for f in a b; do jest $f; done", "jest 'open"])
 def test_a_script_that_cannot_be_unfolded_is_judged_by_its_exit_code(tmp_path, script):
     assert runner_of(tree_of({"package.json": manifest(script)}, tmp_path)).name == "command"

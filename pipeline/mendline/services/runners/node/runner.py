@@ -159,7 +159,7 @@ class NodeRunner(Runner):
             if isinstance(step, Invocation):
                 inputs[f"plan-{index}.json"] = json.dumps({"key": key, **self._plan(step, files, tree)}).encode()
                 given = None if files is None or _runs_compiled_tests(step, tree) else _relative(files, step)
-                words = step.words(f"{_EXCHANGE}/{PROBES}", given)
+                words = step.words(tree, f"{_EXCHANGE}/{PROBES}", given)
                 lines += [_in_shell(replace(step.step, words=words), f"MENDLINE_STEP={index}"), keep_code]
                 continue
             if index >= len(self.steps):

@@ -78,7 +78,7 @@ class Invocation(ABC):
         return None
 
     @abstractmethod
-    def words(self, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
+    def words(self, tree: Tree, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
         """The command with our reporter, from the folder `probes`. `files` are quoted; None is the whole suite."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class NodeTest(Invocation):
     def _arguments_start(cls, step: Step) -> int | None:
         return 1 if step.program in ("node", "tsx") and "--test" in step.words else None
 
-    def words(self, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
+    def words(self, tree: Tree, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
         ours = ("--test-concurrency=1", f"--test-reporter={probes}/node_reporter.mjs")
         return (*self.program, *ours, *(self.paths if files is None else files))
 
@@ -153,7 +153,7 @@ class Jest(Invocation):
         passes_options_on = step.program in ("react-scripts", "craco", "react-app-rewired", "tsdx", "dts")
         return 2 if passes_options_on and step.words[1:2] == ("test",) else super()._arguments_start(step)
 
-    def words(self, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
+    def words(self, tree: Tree, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
         # Options that take a list swallow the words after them, so the paths come after a plain switch.
         reporters = ("--reporters=default", f"--reporters={probes}/jest_reporter.cjs")
         ours = (*reporters, _CACHE_OPTION, "--bail=0", "--watchman=false", "--ci")
@@ -208,7 +208,7 @@ class Vitest(Invocation):
             return None
         return cls(step, found.program, found.paths[found.paths[:1] in (("run",), ("watch",), ("dev",)) :])
 
-    def words(self, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
+    def words(self, tree: Tree, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
         reporters = ("--reporter=dot", f"--reporter={probes}/node_modules/vitest_reporter.mjs")
         ours = (*reporters, "--bail=0", "--no-update")
         chosen = (*self.paths, "--run") if files is None else (*files, "--run", "--passWithNoTests")
@@ -247,10 +247,11 @@ class Mocha(Invocation):
     )
     dropped = re.compile(r"-[ROwbpj]|--(no-)?(reporter.*|watch.*|bail|parallel|jobs)")
 
-    def words(self, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
+    def words(self, tree: Tree, probes: str, files: Sequence[str] | None) -> tuple[str, ...]:
         """Mocha adds the files that it is given to those of its settings, so the reporter does the selecting."""
-        ours = ("--no-bail", "--no-parallel", "--no-watch", f"--reporter={probes}/mocha_reporter.cjs")
-        return (*self.program, *self.paths, *ours)
+        # Before version 6, Mocha reads no such settings, and refuses the options that undo them.
+        undoing = () if self._config(tree, ".mocharc") == "null" else ("--no-bail", "--no-parallel", "--no-watch")
+        return (*self.program, *self.paths, *undoing, f"--reporter={probes}/mocha_reporter.cjs")
 
     def finder(self, tree: Tree) -> Finder:
         config = self._config(tree, ".mocharc")

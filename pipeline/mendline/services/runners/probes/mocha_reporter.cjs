@@ -22,7 +22,11 @@ function selectAndWatch(load) {
     }
     let loading = ".";
     this.suite.on("pre-require", (_, file) => send("start", { id: (loading = inRepository(file)) }));
-    this.suite.on("post-require", () => send("idle"));
+    this.suite.on("post-require", (_, file) => {
+      // An old Mocha does not note where a test comes from.
+      for (const item of [...this.suite.suites, ...this.suite.tests]) item.file = item.file || file;
+      send("idle");
+    });
     const blame = (error) => {
       send("result", { id: loading, outcome: "error", ...failure(error) });
       send("idle");
@@ -59,6 +63,12 @@ module.exports = function (runner) {
     reported.add(nameOf(test).id);
     send("result", { ...nameOf(test), outcome, seconds: (test.duration || 0) / 1000, ...fields });
   }
+
+  // `test/mocha.opts` may ask to stop at the first failure.
+  (function neverBail(suite) {
+    suite.bail(false);
+    suite.suites.forEach(neverBail);
+  })(runner.suite);
 
   const brokenSuites = new Map();
   runner.on("test", (test) => send("start", { id: nameOf(test).id }));
