@@ -1,6 +1,7 @@
 """The search for a release, in a made-up index where a build costs nothing."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -95,3 +96,15 @@ def test_only_the_bad_releases_are_left_out_when_a_later_one_works_again():
     breakage = search.from_the_first()
     release, bound = _loosest(breakage.releases[0], breakage, search, search.installed)
     assert (str(bound), release.fixed_in) == ("rates!=4,!=5", "6")
+
+
+def test_a_file_that_was_skipped_and_now_cannot_be_imported_goes_with_the_release():
+    class WithOptionalFiles(MadeUpSearch):
+        def _attempt(self, wanted, label):
+            trial = super()._attempt(wanted, label)
+            optional = TestResult("optional.py", Outcome.ERROR if trial.run.failures else Outcome.SKIPPED)
+            results = (*trial.run.results, optional, TestResult("lacks_a_package.py", Outcome.SKIPPED))
+            return replace(trial, run=TestRun(results))
+
+    search = WithOptionalFiles(["rates"], 2, lambda v: v.rates == 2 and "TypeError")
+    assert search.from_the_first().skipped == ("optional.py",)

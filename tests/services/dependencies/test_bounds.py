@@ -1,7 +1,9 @@
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from mendline.services.dependencies.ecosystem import Wanted
 from mendline.services.dependencies.npm import NpmEcosystem
 from mendline.services.dependencies.python_bounds import bound_edits
 from mendline.services.dependencies.python_locking import lock_files, relock_script
@@ -105,3 +107,10 @@ def test_an_npm_range_is_narrowed(before, range, after):
     tree = tree_of({"package.json": manifest.replace("RANGE", before)})
     edits = NpmEcosystem(tree, None).edits(tree, Bound("a", tuple(clauses_of(range)), "1.4.0"))
     assert edited(tree, edits).text("package.json") == manifest.replace("RANGE", after)
+
+
+def test_an_npm_build_of_an_earlier_day_is_not_held_to_todays_versions():
+    tree = tree_of({"package.json": '{"dependencies": {"parent": "*"}}'})
+    wanted = Wanted(newest={"parent": "2.0.0", "child": "2.0.0"}, as_of=datetime(2020, 1, 1, tzinfo=UTC))
+    recipe = NpmEcosystem(tree, None).trial(wanted)
+    assert "2.0.0" not in recipe.inputs["manifests/package.json"] and "--before=2020-01-01" in str(recipe.steps)

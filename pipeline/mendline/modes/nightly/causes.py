@@ -40,6 +40,8 @@ class Breakage:
     green: Mapping[str, str]
     tests: tuple[str, ...]
     releases: tuple[ReleaseRecord, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """These are skipped with the green versions, and the releases make them fail before they can be."""
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,10 @@ class ReleaseSearch:
         """None if the tests also pass in a scratch environment with today's versions."""
         breakage = Breakage(green.versions, tuple(sorted(green.run.passed)))
         culprits = self.culprits(breakage, self.installed)
-        return replace(breakage, releases=culprits) if culprits else None
+        # A scratch environment may skip a test for want of a package, so another one must show it failing.
+        failed = {each.id for trial in self._trials.values() if trial for each in trial.run.failures}
+        skipped = (each.id for each in green.run.results if each.outcome is Outcome.SKIPPED and each.id in failed)
+        return replace(breakage, releases=culprits, skipped=tuple(skipped)) if culprits else None
 
     def culprits(self, breakage: Breakage, red: Versions) -> tuple[ReleaseRecord, ...]:
         """One release that breaks tests on the way from the green versions to `red`, or several that do so together."""

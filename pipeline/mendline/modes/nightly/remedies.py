@@ -276,6 +276,8 @@ class _ForwardFix:
 
     def _targets(self, test: str) -> list[str]:
         """A file that cannot be imported stands for its tests that passed before, if others failed even then."""
+        if test in self.breakage.skipped:
+            return []
         inner = [each for each in self.breakage.tests if file_of(each) == test]
         green = inner and self.search.attempt(Wanted(self.breakage.green), "with the last green versions")
         return inner if green and result_for(test, green.run).outcome is not Outcome.PASSED else [test]

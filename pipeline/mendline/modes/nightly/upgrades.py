@@ -100,7 +100,7 @@ class Upgrades:
             passes = " The tests pass in a fresh environment with the same versions, so install the packages again."
             yield replace(cause, explanation=cause.explanation + (passes if green and not failed else failed))
             return
-        cured = [each for each in cause.failures if _is_cured(each, green)]
+        cured = [each for each in cause.failures if _is_cured(each, green) or each.id in breakage.skipped]
         if cause.blame and len(cured) < len(cause.failures):  # the commit's code is at fault as well
             yield cause
             return

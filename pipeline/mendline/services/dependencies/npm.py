@@ -72,7 +72,7 @@ class NpmEcosystem:
                 }
         overrides = {
             f"{_name(key)}@{version}": version
-            for each in (wanted.chosen, versions, wanted.newest)
+            for each in (wanted.chosen, versions, {} if wanted.as_of else wanted.newest)
             for key, version in each.items()
             if key not in self.direct or versions.get(key) == version
         }
