@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 from unittest import mock
@@ -28,6 +29,7 @@ from mendline.values.receipt import Receipt, ReleaseRecord, Remedy, Verdict
 from mendline.values.settings import Settings
 
 CASES = Path(__file__).with_suffix(".csv")
+_OFF = ("localize", "checks")
 _ADDED_REQUIREMENT = re.compile(r"(?m)^\+\s*([\w.-]+ ?(?:[<>]|[=!]=)[\w.,<>=! ]*)$")
 
 
@@ -102,7 +104,7 @@ class Case:
 
     def with_model(self, before: Row, rounds: Path) -> Row | None:
         """None while a reply is missing."""
-        receipt = self.night("model", model=f"batch:{rounds / self.work.name}", effort="low")
+        receipt = self.night("model", model=f"batch:{rounds / self.work.name}", effort="low", off=_OFF)
         if receipt and receipt.verdict is Verdict.WAITING:
             return None
         cause = receipt and receipt.cause
@@ -162,14 +164,20 @@ class Case:
 
     @contextmanager
     def _on_the_red_day(self) -> Iterator[None]:
-        """The user's settings hide every later release. Mendline's cache holds nothing but this case's builds."""
+        """The user's settings hide every later release, and the search goes back from that day.
+
+        Mendline's cache holds nothing but this case's builds.
+        """
         moment = f"{self.facts['red']}T23:59:59Z"
         backend = 'exclude-newer-package = { setuptools = "2025-01-01T00:00:00Z" }'  # for editable installs
         (self.work / "index.toml").write_text(f'exclude-newer = "{moment}"\n{backend}\n')
         own = Path("~/.npmrc").expanduser()
         (self.work / "npmrc").write_text(f"{own.read_text() if own.exists() else ''}\nbefore={moment}\n")
         files = {"UV_CONFIG_FILE": "index.toml", "NPM_CONFIG_USERCONFIG": "npmrc", "XDG_CACHE_HOME": "cache"}
-        with mock.patch.dict(os.environ, {name: str(self.work / file) for name, file in files.items()}):
+        with (
+            mock.patch.dict(os.environ, {name: str(self.work / file) for name, file in files.items()}),
+            mock.patch("mendline.modes.nightly.releases.datetime", now=lambda zone: datetime.fromisoformat(moment)),
+        ):
             yield
 
 
@@ -194,7 +202,9 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
     built = [row for row in rows if row["builds"]]
     figures = [
         ("Each package named, and its first bad release, is right", share(rows, "right"), "90%"),
+        ("... at the first try", share([{"ok": r["right"] and not r["prompted"]} for r in rows], "ok"), ""),
         ("A green bound, with no model", share(rows, "green_bound"), "85%"),
+        ("... at the first try", share([{"ok": r["green_bound"] and not r["prompted"]} for r in rows], "ok"), ""),
         ("A forward fix", share(asked, "forward"), "60%"),
         ("... that works with the old release too", share(asked, "on_both"), ""),
         (
@@ -229,7 +239,7 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
     )
     replies = sum(row["calls"] for row in asked), sum(row["one_prompt_calls"] for row in asked)
     return [
-        f"**{len(rows)} of the {listed} listed cases were run, the quickest first, and {len(asked)} with a model.** "
+        f"**{len(rows)} of the {listed} listed cases were run, and {len(asked)} with a model.** "
         "The targets are for 20.",
         "Each case is a real project's release whose tests pass with the packages of its green day, and not with "
         "those of its red day. A model chose the cases in `benchmarks/nightly_releases.csv` from breaks that it knew "
@@ -243,13 +253,20 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
         "if a fresh install of the patched project on the red day passes every test of the green day. A forward fix "
         "must pass them all with the red day's packages.",
         table(("Measure", "Result", "Target"), figures),
-        "The forward fixes are model-written replies supplied through batch files: {} for Mendline at `--effort low`, "
-        "and {} for `--preset prompt-only`. A model may know these projects and their later fixes.".format(*replies)
+        *(
+            f"{row['repo']} showed a fault, and was run again after its fix, so it is tuned on: {row['prompted']}."
+            for row in rows
+            if row["prompted"]
+        ),
+        "The forward fixes are model-written replies supplied through batch files: "
+        f"{replies[0]} for Mendline at `--effort low --off {','.join(_OFF)}`, and {replies[1]} for "
+        "`--preset prompt-only`. So both see the code that Mendline finds with no model, and only the first has what "
+        "changed in the dependency, and further tries. A model may know these projects and their later fixes."
         if asked
         else "Forward fixes have not been measured: `--rounds` does that.",
         "Builds count every scratch environment of the night with no model, the bound's included. Each further package "
-        "that is to blame takes a search of its own. Seconds are that night's wall time from an empty cache, on a "
-        "machine that other work kept several times overloaded.",
+        "that is to blame takes a search of its own. Seconds are that night's wall time from an empty cache, or for a "
+        "rerun from the first try's, on a machine that other work kept five to eight times overloaded.",
         table(list(columns), ([("" if cell is None else cell) for cell in row] for row in cells)),
     ]
 
