@@ -1,8 +1,7 @@
 """Takes real closed issues from backlog to pull request, and compares the triage with the maintainers' resolution.
 
 The list, triage.csv, holds only names and ids. With `--model batch:`, each backlog's requests are in WORK/*/rounds:
-answer them, and run the same command until it no longer exits 4. To stop early, once only repairs are asked for, add
-`--max-task-tokens 1` to the last command.
+answer them, and run the same command until it no longer exits 4.
 """
 
 import argparse
@@ -39,8 +38,7 @@ def rows_of(backlog: Backlog) -> Iterator[Row]:
             "source": receipt["replies"],
             "calls": cost["calls"],
             "tokens": cost["input_tokens"] + cost["output_tokens"],
-            "whole": not receipt["capped"],
-            **delivered.get(issue["number"], {}),
+            **delivered[issue["number"]],
         }
 
 
@@ -51,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--python", type=Path, required=True, help="Has the projects' test and lint tools.")
     parser.add_argument("--model", required=True, help="As for mendline, but batch: takes no folder.")
-    parser.add_argument("--no-delivery", action="store_true", help="Take no further backlog through apply and publish.")
+    parser.add_argument("--restated", action="store_true", help="Say on the page that a model restated the texts.")
     parser.add_argument("--list", type=Path, default=LIST)
     given, options = parser.parse_known_args(arguments)
 
@@ -65,10 +63,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not all(backlog.is_finished for backlog in backlogs):
         return Verdict.WAITING.exit_code
     for backlog in backlogs:
-        is_stopped = any(receipt["capped"] for receipt in backlog.receipts.values())
-        if not (given.no_delivery or is_stopped or read_delivered(backlog)):
+        if not read_delivered(backlog):
             deliver(backlog, python)
-    write_page([row for backlog in backlogs for row in rows_of(backlog)], ["--model", given.model, *options])
+    rows = [row for backlog in backlogs for row in rows_of(backlog)]
+    write_page(rows, ["--model", given.model, *options, *["--restated"] * given.restated], given.restated)
     return 0
 
 

@@ -10,13 +10,21 @@ from mendline.values.triage import Kind
 _DISMISSALS = (Kind.QUESTION, Kind.NEEDS_INFORMATION, Kind.NOT_REPRODUCED)
 _SOURCES = {"batch": "model-written replies supplied through batch files", "replayed": "replayed replies"}
 
+_RESTATED = """**The issues' texts are a model's restatements**, because the search that found them does not allow copies.
+They keep each report's claims, inputs, results and requests, but are shorter and tidier than what the reporters wrote,
+and the model that restated them knew the resolutions. An export of the real texts may score otherwise."""
+
 _METHOD = """## Method
 
-The issues are real and closed, from tomlkit, humanize, cachetools and python-dotenv. A model found them with a text
-search and chose those whose opening text and resolution it could read whole, so they are no random sample. They are
-public, and the model that answers may know them. Each is given as its title and opening text, with no comments or
-labels, on a commit from when it was open, or close to that. The issues on one commit are one backlog. With batch
-files, token counts are Mendline's estimates.
+The issues are real and closed. A model found them with a text search and chose those whose opening text and resolution
+it could read whole, so they are no random sample. For a few, the stored thread was still open and the resolution comes
+from the history. They are public, and the model that answers may know them. Each is given as its title and opening
+text, with no comments or labels, on a commit from when it was open, or close to that. The issues on one commit are one
+backlog. With batch files, token counts are Mendline's estimates.
+
+**The tuned issues** are from tomlkit, humanize, cachetools and python-dotenv. Their misses shaped the prompt's
+definitions of the kinds and the choice of a group's original, so their figure flatters. **The fresh issues**, from
+tabulate and sqlparse, were chosen after the prompt was fixed.
 
 **The truth is model-labelled** from the maintainers' replies, labels and commits, and was fixed before any run.
 "It works as intended" and a reporter's mistake are `question`. `not_reproduced` is a report that the code of its day
@@ -40,34 +48,28 @@ def is_false_duplicate(row: Row, rows: Sequence[Row]) -> bool:
     return bool(row["found_duplicate_of"]) and originals[row["found_duplicate_of"]] != originals[row["number"]]
 
 
-def is_grouped(row: Row, rows: Sequence[Row]) -> bool:
-    """Whether a duplicate shares a branch with its original, whichever task's patch that holds."""
-    [original] = _where(rows, commit=row["commit"], number=row["duplicate_of"])
-    return len({each["found_duplicate_of"] or each["number"] for each in (row, original)}) == 1
-
-
 def needs_change(row: Row, rows: Sequence[Row]) -> bool:
     """A duplicate needs what its original needs."""
     [original] = _where(rows, commit=row["commit"], number=row["duplicate_of"] or row["number"])
     return original["truth"] not in _DISMISSALS
 
 
-def write_page(rows: Sequence[Row], options: Sequence[str]) -> None:
+def write_page(rows: Sequence[Row], options: Sequence[str], is_restated: bool) -> None:
     real = [row for row in rows if row["base"] == "open"]
     source = _SOURCES.get(rows[0]["source"], "replies from a live model")
     write_result(
         "triage",
         "Triage of real issues, and their pull requests",
         " ".join(["python -m benchmarks.triage CLONE... --exports DIR --work DIR --python EXE", *options]),
-        f"{len(real)} issues, and {sum(row['calls'] for row in rows)} {source}. {_extent(real)}".strip(),
+        f"{len(real)} issues, and {sum(row['calls'] for row in rows)} {source}.",
+        _RESTATED if is_restated else "",
         _triage(real, rows),
         "Each row is a true kind, and each column what Mendline said.",
         _confusion(real),
         "## Already fixed",
         _already_fixed(rows),
         "## Pull requests",
-        f"These cover {_share(rows, _is_delivered)} tasks. The others were not taken through `apply` and `publish`.",
-        _pull_requests([row for row in rows if _is_delivered(row)]),
+        _pull_requests(rows),
         "## Misses",
         _misses(rows),
         _METHOD,
@@ -75,23 +77,8 @@ def write_page(rows: Sequence[Row], options: Sequence[str]) -> None:
     )
 
 
-def _extent(rows: Sequence[Row]) -> str:
-    if not (stopped := _where(rows, whole=False)):
-        return ""
-    bugs = _where(rows, truth=Kind.BUG)
-    return (
-        f"**{len(stopped)} issues were stopped before any repair, to save time** (`--max-task-tokens 1` in the last "
-        "round), and count for their kinds alone. They have no patch, so none of them could become a false duplicate. "
-        f"A bug's tokens are from the rest, which hold {_share(bugs, lambda row: row['whole'])} real bugs."
-    )
-
-
 def _share(rows: Sequence[Row], holds: Callable[[Row], object]) -> str:
     return f"{sum(bool(holds(row)) for row in rows)} of {len(rows)}"
-
-
-def _is_delivered(row: Row) -> bool:
-    return "published" in row
 
 
 def _rate(rows: Sequence[Row], holds: Callable[[Row], bool]) -> str:
@@ -103,39 +90,29 @@ def _where(rows: Iterable[Row], **values: object) -> list[Row]:
 
 
 def _triage(real: Sequence[Row], rows: Sequence[Row]) -> str:
-    bugs, duplicates = _where(real, truth=Kind.BUG), _where(real, truth=Kind.DUPLICATE)
-    bug = mean(row["tokens"] for row in _where(bugs, whole=True))
+    def cost(group: Sequence[Row]) -> str:
+        question, bug = (mean(r["tokens"] for r in _where(group, truth=kind)) for kind in (Kind.QUESTION, Kind.BUG))
+        return f"{question:,.0f} of {bug:,.0f} ({percent(question, bug)}%)"
 
-    def cost(questions: Sequence[Row]) -> str:
-        tokens = mean([row["tokens"] for row in questions] or [0])
-        return f"{tokens:,.0f} of {bug:,.0f} ({percent(tokens, bug)}%)"
+    def is_on_right_side(row: Row) -> bool:
+        return needs_change(row, rows) == (row["kind"] not in _DISMISSALS)
 
-    lines = [
-        ("Triaged rightly", _rate(real, is_right), _rate(real, lambda row: row["truth"] == Kind.BUG), "85%"),
+    measures: list[tuple[str, Callable[[Sequence[Row]], object], str]] = [
+        ("Triaged rightly", lambda group: _rate(group, is_right), "85%"),
+        ("... by calling everything a bug", lambda group: _rate(group, lambda row: row["truth"] == Kind.BUG), ""),
+        ("Right about whether to change the code or to reply", lambda group: _rate(group, is_on_right_side), ""),
         (
-            "Right about whether to change the code or to reply (a row added after the run)",
-            _rate(real, lambda row: needs_change(row, rows) == (row["kind"] not in _DISMISSALS)),
-            _rate(real, lambda row: needs_change(row, rows)),
-            "",
+            "Real bugs dismissed",
+            lambda group: _share(_where(group, truth=Kind.BUG), lambda row: row["kind"] in _DISMISSALS),
+            "1 in 20",
         ),
-        ("Real bugs dismissed", _share(bugs, lambda row: row["kind"] in _DISMISSALS), f"0 of {len(bugs)}", "1 in 20"),
-        ("False duplicates", sum(is_false_duplicate(row, rows) for row in rows), 0, 0),
-        ("Duplicates found", _share(duplicates, is_right), f"0 of {len(duplicates)}", ""),
-        (
-            "Duplicates that share their original's branch, whichever is called the original (added too)",
-            _share(duplicates, lambda row: is_grouped(row, rows)),
-            f"0 of {len(duplicates)}",
-            "",
-        ),
-        ("Mean tokens of a real question, against a real bug", cost(_where(real, truth=Kind.QUESTION)), "", "25%"),
-        (
-            "The same, of those triaged as questions",
-            cost(_where(real, truth=Kind.QUESTION, kind=Kind.QUESTION)),
-            "",
-            "",
-        ),
+        ("False duplicates", lambda group: sum(is_false_duplicate(row, rows) for row in group), "0"),
+        ("Duplicates found", lambda group: _share(_where(group, truth=Kind.DUPLICATE), is_right), ""),
+        ("Mean tokens of a real question, against a real bug", cost, "25%"),
     ]
-    return table(("", "Mendline", "Everything is a bug", "Target"), lines)
+    groups = [_where(real, group="tuned"), _where(real, group="fresh"), real]
+    lines = [(label, *map(measure, groups), target) for label, measure, target in measures]
+    return table(("", "Tuned", "Fresh", "All", "Target"), lines)
 
 
 def _confusion(rows: Sequence[Row]) -> str:
@@ -159,9 +136,11 @@ def _pull_requests(rows: Sequence[Row]) -> str:
     fixes = [row for row in rows if row["verdict"] in ("accepted", "plausible") and not row["found_duplicate_of"]]
     opened = _where(rows, published="opened")
     linted = [row for row in opened if row["linters"]]
-    answered = [row for row in rows if row["kind"] in (*_DISMISSALS, Kind.DUPLICATE)]
+    answered = [row for row in rows if row["published"] != "opened" and row["verdict"] != "needs_review"]
     shared = [*opened, *_where(rows, published="duplicate")]
+    attempted = [row for row in rows if row["kind"] in (Kind.BUG, Kind.FEATURE)]
     lines = [
+        ("Bugs and features that get a `plausible` patch", f"{len(fixes)} of {len(attempted)}"),
         ("`plausible` patches that get a branch", _share(fixes, lambda r: r["applied"] == "created")),
         ("... and a draft pull request", _share(fixes, lambda row: row["published"] == "opened")),
         ("Branches with no new test failure", _share(opened, lambda row: not row["new_failures"])),
@@ -182,6 +161,7 @@ def _misses(rows: Sequence[Row]) -> str:
     lines = [
         (
             f"{row['repo']} {row['number']}" + (", after its fix" if row["base"] == "later" else ""),
+            row["group"],
             kind(row["truth"], row["duplicate_of"]),
             kind(row["kind"], row["found_duplicate_of"]),
             row["verdict"],
@@ -189,4 +169,4 @@ def _misses(rows: Sequence[Row]) -> str:
         for row in rows
         if not is_right(row)
     ]
-    return table(("Issue", "Truth", "Mendline", "Verdict"), lines)
+    return table(("Issue", "Group", "Truth", "Mendline", "Verdict"), lines)
