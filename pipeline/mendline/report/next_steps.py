@@ -1,6 +1,6 @@
 """What a maintainer should do about each task of a run, and which patches cannot both be merged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -54,12 +54,17 @@ def todo(receipt: Receipt) -> Todo:
 
 
 def _conflict(one: Receipt, other: Receipt) -> bool:
-    """As in a merge by git: different edits of the same lines, or of lines with none between them."""
+    """As in a merge by git: different edits that meet."""
     if one.base and other.base and (one.base.repo, one.base.commit) != (other.base.repo, other.base.commit):
         return False
-    ours, theirs = _edits(one.patch or ""), _edits(other.patch or "")
+    return any(a != b for a, b in meeting_edits(one.patch or "", other.patch or ""))
+
+
+def meeting_edits(one: str, other: str) -> Iterator[tuple[DiffEdit, DiffEdit]]:
+    """The pairs of edits in two diffs that are on the same lines, or on lines with none between them."""
+    ours, theirs = _edits(one), _edits(other)
     pairs = ((a, b) for path in ours.keys() & theirs.keys() for a in ours[path] for b in theirs[path])
-    return any(a != b and a.lines.start <= b.lines.stop and b.lines.start <= a.lines.stop for a, b in pairs)
+    return ((a, b) for a, b in pairs if a.lines.start <= b.lines.stop and b.lines.start <= a.lines.stop)
 
 
 @cache

@@ -63,6 +63,16 @@ def test_the_oldest_report_is_the_original_and_takes_the_patch_that_fixes_both(t
     assert (found["3"]["verdict"], found["3"]["cost_by_stage"]["repair"]["calls"]) == ("plausible", 1)
 
 
+def test_a_fix_does_not_give_way_to_a_newer_patch_elsewhere_that_mends_its_example_in_passing(tmp_path):
+    padded = f"def median(values):\n    values = list(values)\n    assert values is not None\n{BUGGY}\n"
+    project = Project(tmp_path, {"stats.py": f"{padded}\n\ndef total(values):\n    return sum(values)\n"})
+    listed = "    values = list(values)"
+    in_passing = edit(f"{listed}\n    if len(values) % 2 == 0:\n        return sum(values) / len(values)", listed)
+    found = run_batch(project, {"1": (ISSUE, REPRODUCTION, SHALLOW), "2": (UNLIKE, UNSORTED, in_passing)})
+
+    assert [(task["verdict"], task["duplicate_of"]) for task in found.values()] == [("plausible", None)] * 2
+
+
 def test_age_goes_by_the_trackers_number_and_otherwise_by_the_backlogs_order():
     receipts = [Receipt(task_id=id, verdict="no_patch", summary="") for id in ("tax", "SHOP-10", "SHOP-9", "cart")]
     assert oldest_first(receipts) == ["SHOP-9", "SHOP-10", "tax", "cart"]

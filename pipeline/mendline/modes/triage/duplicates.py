@@ -15,6 +15,7 @@ from functools import partial
 
 from mendline.modes.solve import amend, record, solve
 from mendline.modes.triage.proofs import Proofs
+from mendline.report.next_steps import meeting_edits
 from mendline.services.repomap.meaning import closeness
 from mendline.services.session import Session
 from mendline.stages.intake.submission import Submission
@@ -51,8 +52,14 @@ def mark_duplicates(
     """The submissions' receipts, with each duplicate marked and stored. `others` are from the rest of the backlog."""
     backlog = _Backlog(submissions, [*others, *receipts], session)
     ended = oldest_first([each for each in receipts if each.verdict is not Verdict.WAITING])
-    # An original whose duplicates all move to an older one can follow them only in a second pass.
-    for step, ids in ((backlog.take_wider_patch, ended), (backlog.mark, 2 * ended[::-1])):
+    # Groups form first, so that a wider patch must fix all of one. An original whose duplicates then move to an
+    # older task can follow them only in a second pass.
+    steps = (
+        (partial(backlog.mark, among_older=True), ended[::-1]),
+        (backlog.take_wider_patch, ended),
+        (backlog.mark, 2 * ended[::-1]),
+    )
+    for step, ids in steps:
         for id in ids:
             # A task that cannot be opened or tested again keeps the receipt that it has.
             with suppress(MendlineError):
@@ -88,7 +95,7 @@ class _Backlog:
         receipt = self.receipts[id]
         if receipt.capped or receipt.duplicate_of:
             return
-        newer = (each for each in self._rivals(receipt) if self._place[each.task_id] > self._place[id])
+        newer = (each for each in self._rivals(receipt) if self._is_newer(each, receipt))
         usable = (e for e in newer if e.is_fix and e.patch != receipt.patch and e.task_id in self._submissions)
         proofs = self._proofs(id)
         for other in self._fixing(id, proofs, usable):
@@ -100,12 +107,12 @@ class _Backlog:
             if serves_all and proofs.remembered("taken", other, partial(self._take, id, other, proofs)):
                 return
 
-    def mark(self, id: str) -> None:
+    def mark(self, id: str, among_older: bool = False) -> None:
         """Call it for the newest task first, so that of several that fix each other, the oldest is left."""
         receipt = self.receipts[id]
-        if self._duplicates[id]:
+        if self._duplicates[id] or (among_older and receipt.duplicate_of):
             return
-        rivals = self._rivals(receipt)
+        rivals = [each for each in self._rivals(receipt) if not (among_older and self._is_newer(each, receipt))]
         same = (other for other in rivals if other.patch == receipt.patch and receipt.evidence)
         original = next(itertools.chain(same, self._fixing(id, self._proofs(id), rivals)), None)
         if (original and original.task_id) == receipt.duplicate_of:
@@ -115,10 +122,18 @@ class _Backlog:
             self._keep(amend(_with_account(original, receipt), self._session))
 
     def _rivals(self, receipt: Receipt) -> list[Receipt]:
-        """The other tasks that have a fix in the files that this task is about, oldest first."""
+        """The other tasks that have a fix in the files that this task is about, oldest first.
+
+        A task with a fix of its own gives way to a newer one only if both change the same lines. A patch for another
+        cause can mend its example in passing.
+        """
         files = {*receipt.changed, *(symbol.path for symbol in receipt.suspects.symbols[:1])}
         ids = sorted({id for file in files for id in self._changing[file]}, key=self._place.__getitem__)
-        return [self.receipts[id] for id in ids if id != receipt.task_id and _could_serve(self.receipts[id], receipt)]
+        others = (self.receipts[id] for id in ids if id != receipt.task_id and _could_serve(self.receipts[id], receipt))
+        return [e for e in others if not (receipt.is_fix and self._is_newer(e, receipt)) or _share_lines(e, receipt)]
+
+    def _is_newer(self, one: Receipt, other: Receipt) -> bool:
+        return self._place[one.task_id] > self._place[other.task_id]
 
     def _fixing(self, id: str, proofs: Proofs, others: Iterable[Receipt]) -> Iterator[Receipt]:
         if proofs.tests and not (self.receipts[id].revisions or _has_own_judges(self._submissions[id])):
@@ -158,6 +173,10 @@ def _could_serve(other: Receipt, receipt: Receipt) -> bool:
     # A fix that is ready to merge does not give way to one that needs review.
     as_good = other.is_fix or (other.verdict is Verdict.NEEDS_REVIEW and not receipt.is_fix)
     return bool(same_code and as_good and not other.duplicate_of)
+
+
+def _share_lines(one: Receipt, other: Receipt) -> bool:
+    return one.patch == other.patch or any(meeting_edits(one.patch or "", other.patch or ""))
 
 
 def _with_account(borrower: Receipt, author: Receipt) -> Receipt:
