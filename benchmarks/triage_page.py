@@ -10,9 +10,9 @@ from mendline.values.triage import Kind
 _DISMISSALS = (Kind.QUESTION, Kind.NEEDS_INFORMATION, Kind.NOT_REPRODUCED)
 _SOURCES = {"batch": "model-written replies supplied through batch files", "replayed": "replayed replies"}
 
-_RESTATED = """**The issues' texts are a model's restatements**, because the search that found them does not allow copies.
-They keep each report's claims, inputs, results and requests, but are shorter and tidier than what the reporters wrote,
-and the model that restated them knew the resolutions. An export of the real texts may score otherwise."""
+_RESTATED = """**The issues' texts are a model's restatements.** They keep each report's claims, inputs, results and
+requests, but are shorter and tidier than what the reporters wrote, and the model that restated them knew the
+resolutions. An export of the real texts may score otherwise."""
 
 _METHOD = """## Method
 
