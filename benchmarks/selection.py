@@ -8,12 +8,15 @@ from statistics import mean
 
 from unidiff import PatchSet, UnidiffParseError
 
-from benchmarks.common import RELEASE_NOTE, percent, table, write_result
+from benchmarks.common import RELEASE_NOTE, Row, percent, table, write_result
 from benchmarks.pools import PatchPool, pool_arguments, read_pools
 from mendline import Receipt
 from mendline.values.suspects import Signal
 
 SIGNALS = ("regression", "vote", "guards")
+MENDLINE = "Mendline"
+_OFF = ("checks", *Signal)
+"""These take time, and with no model they decide neither the winner nor its verdict."""
 
 
 def plain_votes(pool: PatchPool) -> list[int]:
@@ -44,33 +47,32 @@ def chance(pool: PatchPool, scores: list) -> float:
     return mean(row["resolved"] for row, score in zip(pool.candidates, scores, strict=True) if score == max(scores))
 
 
-def main() -> None:
-    args = pool_arguments(__doc__).parse_args()
-    pools = read_pools(args)
-    receipts = []
-    for pool in pools:
-        receipts.append(receipt := pool.fix("all"))
-        print(
-            pool.id, pool.is_correct(receipt.winner), receipt.verdict, receipt.seconds, receipt.summary, file=sys.stderr
-        )
-    pairs = list(zip(pools, receipts, strict=True))
-    correct = {"Mendline": sum(pool.is_correct(receipt.winner) for pool, receipt in pairs)}
-    # With no model the suspects decide nothing, so these variants save the time of finding them.
-    without = {signal: [(pool, pool.fix(signal, off=[signal, *Signal])) for pool in pools] for signal in SIGNALS}
-    for signal, runs in without.items():
-        correct[f"with `--off {signal}`"] = sum(pool.is_correct(receipt.winner) for pool, receipt in runs)
-    bare = [PatchPool(pool.task, pool.candidates, [], pool.folder) for pool in pools]
-    correct["with no `--repro`"] = sum(pool.is_correct(pool.fix("no-repro", off=list(Signal)).winner) for pool in bare)
-    correct["Baseline: random"] = sum(chance(pool, [0] * len(pool.candidates)) for pool in pools)
-    correct["Baseline: vote"] = sum(chance(pool, plain_votes(pool)) for pool in pools)
+def row_of(pool: PatchPool) -> Row:
+    """For each rule, the chance that it picks a correct patch."""
+    receipt = pool.fix("all", off=_OFF)
+    without = {signal: pool.fix(signal, off=[signal, *_OFF]) for signal in SIGNALS}
+    bare = PatchPool(pool.task, pool.candidates, [], pool.folder).fix("no-repro", off=_OFF)
     # The baseline has no guards, so it needs the test results of the candidates that ours refuse.
-    correct["Baseline: most reproductions fixed, then vote"] = sum(
-        chance(pool, list(zip(reproductions_fixed(receipt), plain_votes(pool), strict=True)))
-        for pool, receipt in without["guards"]
-    )
-    given = Counter(str(receipt.verdict) for receipt in receipts)
-    right = Counter(str(receipt.verdict) for pool, receipt in pairs if pool.is_correct(receipt.winner))
-    rate = correct["Mendline"] / len(pools)
+    fixed, votes = reproductions_fixed(without["guards"]), plain_votes(pool)
+    picks = {
+        MENDLINE: pool.is_correct(receipt.winner),
+        **{f"with `--off {signal}`": pool.is_correct(each.winner) for signal, each in without.items()},
+        "with no `--repro`": pool.is_correct(bare.winner),
+        "Baseline: random": chance(pool, [0] * len(pool.candidates)),
+        "Baseline: vote": chance(pool, votes),
+        "Baseline: most reproductions fixed, then vote": chance(pool, list(zip(fixed, votes, strict=True))),
+    }
+    print(pool.id, picks[MENDLINE], receipt.verdict, receipt.seconds, receipt.summary, file=sys.stderr)
+    return {"task": pool.id, "verdict": str(receipt.verdict), "picks": picks}
+
+
+def main() -> None:
+    pools = read_pools(pool_arguments(__doc__).parse_args())
+    rows = [row_of(pool) for pool in pools]
+    correct = {rule: sum(row["picks"][rule] for row in rows) for rule in rows[0]["picks"]}
+    given = Counter(row["verdict"] for row in rows)
+    right = Counter(row["verdict"] for row in rows if row["picks"][MENDLINE])
+    rate = correct[MENDLINE] / len(pools)
     write_result(
         "selection",
         "Picking a correct patch",
@@ -85,6 +87,7 @@ def main() -> None:
             ("Verdict", "Pools", "Correct", "%"),
             [(v, n, right[v], percent(right[v], n)) for v, n in given.most_common()],
         ),
+        rows=rows,
     )
 
 

@@ -23,7 +23,8 @@ LONGEST = (
 )
 # These tests are about what Mendline makes of results. The others, of how tests run and of the promises, run them all.
 REUSING_RUNS = re.compile(
-    r"tests/(cli|formats|modes|report|test_oracle|stages/(?!preflight)|workflow/(?!test_promises|test_sealed))"
+    r"tests/(cli|formats|report|test_oracle|stages/(?!preflight)|workflow/(?!test_promises|test_sealed)"
+    r"|modes/(?!eval/test_harnesses))"
 )
 
 

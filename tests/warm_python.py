@@ -29,7 +29,8 @@ class Handler(socketserver.StreamRequestHandler):
         job = json.loads(self.rfile.readline())
         if not (child := os.fork()):
             os._exit(run(job))
-        ended, _, _ = select.select([os.pidfd_open(child)], [], [], job["timeout"])
+        # The connection becomes readable only when its other end has closed, which stops the run.
+        ended, _, _ = select.select([os.pidfd_open(child), self.connection], [], [], job["timeout"])
         with suppress(ProcessLookupError):
             os.killpg(child, signal.SIGKILL)
         os.kill(child, signal.SIGKILL)  # in case it has not made its group yet

@@ -6,6 +6,7 @@ the real runner reads its records. Only the sandbox is missing, so `conftest.py`
 
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from filelock import FileLock
 
 from mendline.services.runners.records import RECORDS, probe_files
 from mendline.services.sandbox.jobs import JobResult
+from mendline.services.sandbox.processes import StopSignal
 from mendline.services.sandbox.workspace import write_copy
 from tests.repos import write_files
 
@@ -39,8 +41,10 @@ def run(folder, session, environment, tree, launch, timeout, attempt):
         env = {**environment.variables, **places, "PYTHONPATH": os.pathsep.join(first)}
         job = {"env": env, "import_first": first, "output": str(output), "timeout": timeout}
         connection.connect(_server(folder, session, json.loads(plan)["probe"], attempt))
-        start = time.monotonic()
+        stop, start = StopSignal(), time.monotonic()
         connection.sendall(json.dumps(job).encode() + b"\n")
+        while not select.select([connection], [], [], 0.1)[0]:
+            stop.check()
         with connection.makefile() as answer:
             code, timed_out = json.loads(answer.readline())
         outputs = {RECORDS: (exchange / "out" / RECORDS).read_bytes(), "places": "\n".join(places.values()).encode()}
