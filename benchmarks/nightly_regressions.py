@@ -112,8 +112,8 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
         "commit and fails at it. Many listed fixes revert that commit, and so lie close to it.",
         table(("Measure", "Mendline", "`git bisect run`", "Target"), figures),
         "Runs are those at earlier commits. Mendline also runs the failure 4 to 9 times on today's code, to tell it "
-        "from a flaky one, which git does not. Seconds are wall time for the whole night, on a machine that other "
-        "work kept several times overloaded.",
+        "from a flaky one, which git does not. Seconds are wall time for the whole night, on a machine with other "
+        "work.",
         table(header, ([row[column] for column in columns] for row in used)),
     ]
 

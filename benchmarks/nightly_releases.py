@@ -183,6 +183,8 @@ class Case:
 
 def measure(case: Case, rounds: Path | None) -> Row:
     before = kept(case.work / "before.json", case.prepare)
+    if not before["broken"]:
+        raise SystemExit(f"{case.facts['repo']} is no break: no test passes on its green day and fails on its red day.")
     plain = kept(case.work / "plain.json", case.without_model)
     receipt = Receipt.model_validate(plain.pop("receipt"))
     row = {
@@ -265,8 +267,8 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
         if asked
         else "Forward fixes have not been measured: `--rounds` does that.",
         "Builds count every scratch environment of the night with no model, the bound's included. Each further package "
-        "that is to blame takes a search of its own. Seconds are that night's wall time from an empty cache, or for a "
-        "rerun from the first try's, on a machine that other work kept five to eight times overloaded.",
+        "that is to blame takes a search of its own. Seconds are that night's wall time from an empty cache, on a "
+        "machine with other work.",
         table(list(columns), ([("" if cell is None else cell) for cell in row] for row in cells)),
     ]
 
