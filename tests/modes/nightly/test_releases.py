@@ -123,6 +123,16 @@ def test_with_no_green_night_a_release_that_keeps_the_runner_from_starting_is_fo
     assert changes(receipt.patch)[1] == '+    "rates<2.0",'
 
 
+def test_a_release_whose_own_requirement_has_left_the_index_is_not_blamed(registry, tmp_path):
+    release_rates(registry)
+    registry.wheel("rates", "1.5", f"import gone\n\n\n{OLD}", requires=["gone"])
+    shop = shop_with(tmp_path, {"requirements.txt": "rates\n"})
+    settings = own_venv(tmp_path, "rates==1.1")
+    shop.night(settings=settings)
+    [receipt] = shop.night(settings=own_venv(tmp_path, "rates==2.0")).receipts
+    assert (found(receipt), receipt.cause.releases[0].untested) == ([("rates", "1.1", "2.0")], ("1.5",))
+
+
 def test_a_locked_project_learns_of_a_break_and_a_commit_that_bumps_the_lock_is_blamed(registry, tmp_path):
     release_rates(registry)
     shop = shop_with(tmp_path, {"pyproject.toml": PROJECT.format("rates>=1.0")})

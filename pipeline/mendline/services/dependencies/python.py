@@ -38,21 +38,29 @@ _DECLARING = (*PROJECT_FILES, "Pipfile", "tox.ini", "tox.toml", "noxfile.py", "h
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +(\w+)")
 _MOST_RELEASES = 400
 # uv keeps the versions that its output file already holds wherever it can. A user's environment may break some
-# package's own range, and so have no resolution. Then its versions are installed as they are.
+# package's own range, and so have no resolution. Then its versions are installed as they are, unless a chosen
+# release would lack a package that it needs: its tests would fail for that, and the release would be blamed.
 # Installing the project and compiling bytecode take most of a build's time. So the first build of a search is set
 # aside, and the others start from a copy of it.
 _INSTALL_CHOSEN = """\
 here=${0%/*} first=$1/first-trial
 key="$2 $PWD $here $(cat "$VIRTUAL_ENV/pyvenv.cfg")"
 shift 2
+as_is=
 uv pip compile --quiet --no-header --no-annotate "$here/roots.txt" --constraint "$here/limits.txt" \\
-  --output-file "$here/preferred.txt" $DATED || cp "$here/exact.txt" "$here/preferred.txt" 2>/dev/null || exit
+  --output-file "$here/preferred.txt" $DATED || { as_is=1; cp "$here/exact.txt" "$here/preferred.txt" 2>/dev/null; } ||
+  exit
+install() {
+  uv pip install --no-deps --requirement "$here/preferred.txt" || exit
+  if [ "$as_is" ] && uv pip check 2>&1 | grep 'not installed' | grep -Ff "$here/chosen.txt"; then exit 1; fi
+}
 if [ "$(cat "$first/key" 2>/dev/null)" = "$key" ]; then
   rm -rf "$VIRTUAL_ENV" && cp -RPp "$first/venv" "$VIRTUAL_ENV" && tar -xf "$first/project.tar" || exit
   uv pip freeze | grep == | grep -vxFf "$here/preferred.txt" | uv pip uninstall --requirements -
-  exec uv pip install --no-deps --requirement "$here/preferred.txt"
+  install
+  exit
 fi
-uv pip install --no-deps --requirement "$here/preferred.txt" || exit
+install
 for folder; do uv pip install --no-deps --editable "$folder" || uv pip install --no-deps "$folder"; done
 timeout 45 python -m pytest --collect-only -qq -p no:cacheprovider >/dev/null 2>&1
 new=$(mktemp -d "$first.XXXXXX") && cp -RPp "$VIRTUAL_ENV" "$new/venv" && echo "$key" > "$new/key" &&
@@ -249,6 +257,7 @@ class PythonEcosystem:
                 *_lines({name: cap for name, cap in caps.items() if name not in wanted.chosen}, "<="),
                 *(f"{each.name}{each.specifier}" for each in limits),
             ],
+            "chosen.txt": [f"package `{name}` requires" for name in wanted.chosen],
             "preferred.txt": _lines(exact, "=="),
             **({"exact.txt": _lines({n: v for n, v in exact.items() if n not in unused}, "==")} if exact else {}),
         }
