@@ -28,6 +28,8 @@ from mendline.values.suspects import FileSuspect, Signal, Suspects, SymbolSuspec
 from mendline.values.text import clip
 
 CONTEXT_TOKENS = 16_000
+BEYOND_THE_CODE = (Signal.MEANING, Signal.HISTORY, Signal.CO_CHANGE)
+"""The signals that need an embedding model or the repository's past."""
 DEFINITIONS = """\
 - **File top k**: every source file that the true fix changes is among the first k files.
 - **Functions top 10**: every function or method that the fix changes is among the first 10 symbols, of any kind. \
@@ -35,7 +37,7 @@ A nested function counts as the one around it. A fix that changes no existing fu
 imports, constants or attributes) is left out of this column, and counts as a miss in the column "of all tasks".
 - **Context**: 16,000 tokens of context, at 4 characters a token, hold each changed function or variable whole, and \
 each other changed line. For a new definition or import, that is the line before it. All tasks count."""
-MINED_NOTE = "Tasks were mined from their projects' histories. Most of their reports are model-written."
+MINED_NOTE = "Tasks were mined from their projects' histories. Their reports are real issues, restated by a model."
 
 Hits = Mapping[str, float | None]
 
@@ -85,6 +87,9 @@ def measure_all(rows: Sequence[Row], kept: Path | None, model: str, off: Sequenc
         for signal in off:
             rest = {**evidence, signal: {}}
             variants[f"Without {signal}"] = fuse(rest, case.repomap) if evidence[signal] else full
+        if Signal.HISTORY in off:
+            rest = {signal: clues for signal, clues in evidence.items() if signal not in BEYOND_THE_CODE}
+            variants[f"Without {', '.join(BEYOND_THE_CODE)}"] = fuse(rest, case.repomap)
         measured.append(
             {
                 "task": case.row["instance_id"],
@@ -157,7 +162,7 @@ def main() -> None:
         f"percentages. {with_functions} of {len(measured)} fixes change a function.",
         DEFINITIONS,
         "## Ranking and context",
-        "The weights of `history` and `co-change` were set on other mined tasks, mostly from the same repositories."
+        "No weight was fitted on these tasks, but the totals of the `working` ones were in view when some were set."
         if mined
         else "Weights were fitted on the repositories marked so. The others were never fitted on, but their totals "
         "were in view when signals were chosen, so they are not a blind test.",

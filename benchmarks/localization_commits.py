@@ -1,4 +1,4 @@
-"""What meaning and history add to localization, on past fixes of projects that no weight was set on.
+"""What meaning and history add to localization, on projects' past fixes.
 
 No test is run, so any language serves, and fixes that change several files are plentiful.
 """
@@ -11,12 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.common import Row, write_result
-from benchmarks.localization import by_variant, measure_all, rates, splits
+from benchmarks.localization import BEYOND_THE_CODE, by_variant, measure_all, rates, splits
 from mendline.services.git.git import git, git_records
 from mendline.services.models.embeddings import DEFAULT_MODEL
 from mendline.services.repomap.languages import language_of
 from mendline.values.layout import belongs_to_tests
-from mendline.values.suspects import Signal
 
 SEED = 1
 RECENT = 600
@@ -50,16 +49,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clones", nargs="+", type=Path, metavar="CLONE")
     parser.add_argument("--each", type=int, default=12, help="how many fixes of each clone")
+    parser.add_argument("--tuned", nargs="+", default=[], metavar="NAME", help="the clones that weights were set on")
     args = parser.parse_args()
     tasks = {row["instance_id"]: row for clone in args.clones for row in islice(fixes(clone.resolve()), args.each)}
-    measured = measure_all(
-        list(tasks.values()), None, DEFAULT_MODEL, (Signal.MEANING, Signal.HISTORY, Signal.CO_CHANGE)
-    )
+    measured = measure_all(list(tasks.values()), None, DEFAULT_MODEL, BEYOND_THE_CODE)
     rows = [{**row, "files": tasks[row["task"]]["files"]} for row in measured]
     write_result(
         "localization_commits",
         "Localization with no model, on past fixes of other projects",
-        f"python -m benchmarks.localization_commits CLONE... --each {args.each}",
+        f"python -m benchmarks.localization_commits CLONE... --each {args.each} --tuned {' '.join(args.tuned)}",
         f"{len(rows)} fixes, drawn with seed {SEED} from the last {RECENT} commits of "
         f"{', '.join(sorted({row['repo'] for row in rows}))}. Each says that it fixes something, and edits tests and "
         f"at most {MOST_FILES} source files. Its commit message stands for the report. That is shorter than an issue "
@@ -68,7 +66,9 @@ def main() -> None:
         rates("Group", splits(rows, "ranking", mined=True)),
         "## With each signal off",
         by_variant(rows),
-        "On the fixes that change several files:",
+        "On the projects that are not named after `--tuned`. No weight was set on them, but their totals were in view:",
+        by_variant([row for row in rows if row["repo"] not in args.tuned]),
+        "On all fixes that change several files:",
         by_variant([row for row in rows if row["files"] > 1]),
         rows=rows,
     )

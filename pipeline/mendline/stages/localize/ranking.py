@@ -73,7 +73,7 @@ FILE_WEIGHTS: Features = {
     Signal.PAGERANK: 1.4,
     Signal.OCHIAI: 4.0,
     Signal.MEANING: 1.0,
-    Signal.HISTORY: 4.0,
+    Signal.HISTORY: 2.0,
     Signal.CO_CHANGE: 2.0,
     Prior.NOT_CODE: -1.0,
     Prior.ASIDE: -2.0,

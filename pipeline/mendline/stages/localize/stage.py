@@ -43,7 +43,8 @@ def localize(given: Sequence[Reproduction], ctx: TaskContext) -> Located:
         if is_attempted(triage, given, ctx):
             suspects = narrow(suspects, ctx.repomap, ctx.asker, ctx.trace, ctx.task.objective, reply)
     if suspects.symbols:
-        ctx.trace.note(f"suspects: {', '.join(f'{each.name} ({each.path})' for each in suspects.symbols[:3])}")
+        names = dict.fromkeys(f"{each.name} ({each.path})" for each in suspects.symbols[:3])
+        ctx.trace.note(f"suspects: {', '.join(names)}")
     return Located(suspects, triage)
 
 
