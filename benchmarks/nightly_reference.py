@@ -45,6 +45,11 @@ def share(rows: Sequence[Row], key: str) -> str:
     return f"{count} of {len(rows)} ({percent(count, len(rows))}%)" if rows else "not measured"
 
 
+def tuned_on(rows: Sequence[Row]) -> list[str]:
+    said = "showed a fault, and was run again after its fix, so it is tuned on"
+    return [f"{row['repo']} {said}: {row['prompted']}." for row in rows if row["prompted"]]
+
+
 def check_out(clones: Path, name: str, commit: str, folder: Path) -> Path:
     """`clones` holds each repository under `owner+name`, as a clone or in a folder `repo`."""
     place = clones / name.replace("/", "+")

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.common import Row, table, write_result
-from benchmarks.nightly_reference import PythonProject, check_out, kept, run, share
+from benchmarks.nightly_reference import PythonProject, check_out, kept, run, share, tuned_on
 from mendline.modes.nightly.run import Options, nightly
 from mendline.values.events import Event
 from mendline.values.layout import belongs_to_tests
@@ -111,6 +111,7 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
         "before the named "
         "commit and fails at it. Many listed fixes revert that commit, and so lie close to it.",
         table(("Measure", "Mendline", "`git bisect run`", "Target"), figures),
+        *tuned_on(rows),
         "Runs are those at earlier commits. Mendline also runs the failure 4 to 9 times on today's code, to tell it "
         "from a flaky one, which git does not. Seconds are wall time for the whole night, on a machine with other "
         "work.",

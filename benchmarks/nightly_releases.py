@@ -21,7 +21,7 @@ from unittest import mock
 
 import mendline
 from benchmarks.common import Row, table, write_result
-from benchmarks.nightly_reference import NodeProject, PythonProject, Versions, check_out, kept, run, share
+from benchmarks.nightly_reference import NodeProject, PythonProject, Versions, check_out, kept, run, share, tuned_on
 from mendline.modes.eval.run import prompt_only
 from mendline.modes.nightly.run import Options, nightly
 from mendline.services.session import open_session
@@ -255,11 +255,7 @@ def report(rows: Sequence[Row], listed: int) -> list[str]:
         "if a fresh install of the patched project on the red day passes every test of the green day. A forward fix "
         "must pass them all with the red day's packages.",
         table(("Measure", "Result", "Target"), figures),
-        *(
-            f"{row['repo']} showed a fault, and was run again after its fix, so it is tuned on: {row['prompted']}."
-            for row in rows
-            if row["prompted"]
-        ),
+        *tuned_on(rows),
         "The forward fixes are model-written replies supplied through batch files: "
         f"{replies[0]} for Mendline at `--effort low --off {','.join(_OFF)}`, and {replies[1]} for "
         "`--preset prompt-only`. So both see the code that Mendline finds with no model, and only the first has what "

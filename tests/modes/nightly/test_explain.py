@@ -29,6 +29,16 @@ def test_a_test_that_is_newer_than_the_bug_leads_to_the_bug(shop):
     assert (receipt.cause.culprit, receipt.verdict) == (culprit, Verdict.PLAUSIBLE)
 
 
+def test_a_product_module_that_is_named_like_a_test_stays_as_each_commit_has_it(shop):
+    predicates = {"lib/__init__.py": "from lib import tests\n", "lib/tests.py": "", "tests/test_discount.py": None}
+    good = commit(shop.repo, predicates)
+    culprit = shop.edit(("0.9", "0.8"))
+    commit(shop.repo, {"lib/tests.py": "from lib.words import ODD\n", "lib/words.py": "ODD = 'odd'\n"})
+    commit(shop.repo, {"tests/test_discount.py": f"import lib\n{DISCOUNT_TESTS}"})
+    [receipt] = shop.night(good=good).receipts
+    assert receipt.cause.culprit == culprit
+
+
 def test_a_test_that_never_passed_is_traced_to_its_commit_and_gets_no_patch(shop):
     added = commit(shop.repo, {"tests/test_wish.py": DISCOUNT_TESTS.replace("== 9", "== 5")})
     night = shop.night(good=shop.start)

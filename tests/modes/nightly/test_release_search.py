@@ -8,7 +8,9 @@ from types import SimpleNamespace
 from mendline.modes.nightly.bounds import _loosest
 from mendline.modes.nightly.failures import Rerunner
 from mendline.modes.nightly.releases import ReleaseSearch, Trial
+from mendline.modes.nightly.scratch import why_not_built
 from mendline.services.dependencies.ecosystem import Package, Wanted
+from mendline.values.recipe import BuildError
 from mendline.values.results import Outcome, TestResult, TestRun
 
 FAILURE = TestResult("test_a.py::test_a", Outcome.FAILED, exception="TypeError")
@@ -108,3 +110,8 @@ def test_a_file_that_was_skipped_and_now_cannot_be_imported_goes_with_the_releas
 
     search = WithOptionalFiles(["rates"], 2, lambda v: v.rates == 2 and "TypeError")
     assert search.from_the_first().skipped == ("optional.py",)
+
+
+def test_a_failed_build_is_told_by_its_cause_and_not_by_the_installers_hints():
+    output = "No solution: rates needs gone\n\n" + "hint: Try another index.\n" * 5
+    assert why_not_built(BuildError("sh failed", output=output)) == "No solution: rates needs gone."

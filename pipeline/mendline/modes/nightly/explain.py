@@ -1,5 +1,6 @@
 """Traces each steady failure to a commit or to the environment. The failures of one commit form one cause."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from mendline.services.git.bisection import Bisected, CommitResult, bisect
 from mendline.services.git.commits import Graph, commits_between, first_parents, is_shallow, read_commit
 from mendline.services.git.git import git_records
 from mendline.services.git.submodules import changed_submodules, recorded_submodules
-from mendline.values.layout import belongs_to_tests
+from mendline.values.layout import belongs_to_tests, in_test_folder, is_test_file
 from mendline.values.receipt import FailureKind
 from mendline.values.results import Ending, Outcome, TestResult, TestRun, file_of
 from mendline.values.text import plural, some
@@ -79,7 +80,7 @@ class History:
             tree = tree_at(self.today, commit)
             rerunner = self.rerunner_for(tree)
             if tests is TestsFrom.TODAYS:
-                newer = [path for path in differing(self.today, tree) if belongs_to_tests(path)]
+                newer = [path for path in differing(self.today, tree) if _serves(path, new)]
                 tree = tree.changed({path: blob for path in newer if (blob := self.today.read(path))})
             run = rerunner.run(tree, new, f"failures at {commit[:12]}", attempt)
             if rerunner is not self.rerunner and all(self._result(id, run) is CommitResult.BROKEN for id in new):
@@ -98,6 +99,13 @@ class History:
 
     def runs(self, test: str) -> int:
         return sum(id == test for id, *_ in self._results)
+
+
+def _serves(path: str, tests: Sequence[str]) -> bool:
+    """Whether the tests may stand on the file. A `tests.py` elsewhere may be the product's, and fit no older commit."""
+    if is_test_file(path) and not in_test_folder(path):
+        return posixpath.dirname(path) in {posixpath.dirname(file_of(test)) for test in tests}
+    return belongs_to_tests(path)
 
 
 def explain(history: History, good: str | None, last: Green | None, packages: Mapping[str, str]) -> list[Cause]:

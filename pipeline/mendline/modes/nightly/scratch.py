@@ -168,7 +168,8 @@ class Scratch:
 
 
 def why_not_built(error: SetupError) -> str:
-    """The installer's own last words, which name the package, in place of the command that failed."""
-    lines = error.output.strip().splitlines() if isinstance(error, BuildError) else []
-    said = [line for line in lines if "A complete log" not in line][-4:]
-    return " ".join(" ".join(said).split())[-400:].rstrip(".") + "." if said else str(error)
+    """The installer's own last words before its hints, which name the package, in place of the command that failed."""
+    output = error.output.strip().partition("hint: ")[0] if isinstance(error, BuildError) else ""
+    lines = [line for line in output.strip().splitlines() if "A complete log" not in line]
+    words = " ".join(lines[-4:]).split()
+    return " ".join(words[-60:])[-600:].rstrip(".") + "." if words else str(error)
