@@ -100,16 +100,17 @@ def test_only_the_bad_releases_are_left_out_when_a_later_one_works_again():
     assert (str(bound), release.fixed_in) == ("rates!=4,!=5", "6")
 
 
-def test_a_file_that_was_skipped_and_now_cannot_be_imported_goes_with_the_release():
+def test_a_file_that_was_skipped_or_empty_and_now_cannot_be_imported_goes_with_the_release():
     class WithOptionalFiles(MadeUpSearch):
         def _attempt(self, wanted, label):
             trial = super()._attempt(wanted, label)
             optional = TestResult("optional.py", Outcome.ERROR if trial.run.failures else Outcome.SKIPPED)
             results = (*trial.run.results, optional, TestResult("lacks_a_package.py", Outcome.SKIPPED))
-            return replace(trial, run=TestRun(results))
+            empty = [TestResult("empty.py", Outcome.ERROR)] if trial.run.failures else []
+            return replace(trial, run=TestRun((*results, *empty)))
 
     search = WithOptionalFiles(["rates"], 2, lambda v: v.rates == 2 and "TypeError")
-    assert search.from_the_first().skipped == ("optional.py",)
+    assert search.from_the_first().skipped == ("empty.py", "optional.py")
 
 
 def test_a_failed_build_is_told_by_its_cause_and_not_by_the_installers_hints():

@@ -41,7 +41,7 @@ class Breakage:
     tests: tuple[str, ...]
     releases: tuple[ReleaseRecord, ...] = ()
     skipped: tuple[str, ...] = ()
-    """These are skipped with the green versions, and the releases make them fail before they can be."""
+    """With the green versions these are skipped or hold no test. The releases make them fail before that shows."""
 
 
 @dataclass(frozen=True)

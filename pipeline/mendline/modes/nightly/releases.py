@@ -18,7 +18,7 @@ from mendline.services.runners.compare import result_for
 from mendline.services.runners.executor import TestExecutor
 from mendline.values.errors import SetupError, TransientError
 from mendline.values.receipt import ReleaseRecord
-from mendline.values.results import Outcome, TestResult, TestRun, describe_failures
+from mendline.values.results import Ending, Outcome, TestResult, TestRun, describe_failures
 from mendline.values.text import plural, some
 
 _DAYS_BACK = (7, 28, 112, 448, 1792, 3584)
@@ -130,7 +130,8 @@ class ReleaseSearch:
         culprits = self.culprits(breakage, self.installed)
         # A scratch environment may skip a test for want of a package, so another one must show it failing.
         failed = {each.id for trial in self._trials.values() if trial for each in trial.run.failures}
-        skipped = (each.id for each in green.run.results if each.outcome is Outcome.SKIPPED and each.id in failed)
+        idle = (Outcome.SKIPPED, Outcome.MISSING) if green.run.ending is Ending.COMPLETE else (Outcome.SKIPPED,)
+        skipped = (id for id in sorted(failed) if result_for(id, green.run).outcome in idle)
         return replace(breakage, releases=culprits, skipped=tuple(skipped)) if culprits else None
 
     def culprits(self, breakage: Breakage, red: Versions) -> tuple[ReleaseRecord, ...]:
