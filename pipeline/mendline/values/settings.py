@@ -460,6 +460,11 @@ class Settings(BaseModel):
     def most_candidates(self) -> int:
         return self.plan.candidates
 
+    @property
+    def ranking_seconds(self) -> float:
+        """How long a run may take that only ranks suspects or candidates. What is cut off runs after the freeze."""
+        return min(self.timeout, max(self.timeout / 5, 45))
+
     def on(self, part: steps.Step | Signal) -> bool:
         served = steps.PART_OF.get(part, ()) if isinstance(part, steps.Step) else ()
         return part not in self.off and (not served or any(map(self.on, served)))

@@ -109,7 +109,8 @@ def _traced_tests(given: Sequence[Reproduction], ctx: TaskContext) -> TestRun | 
     if idle or not homes or not ctx.executor.python_version or not ctx.settings.on(Signal.OCHIAI):
         return TestRun(failures)
     tree = ctx.base.changed({each.file.path: Blob(each.file.content) for each in failing if each.file})
-    run = ctx.executor.run(tree, list(homes)[:_MOST_FILES_TRACED], label="lines run by the failing tests", lines=True)
+    files, limit = list(homes)[:_MOST_FILES_TRACED], ctx.settings.ranking_seconds
+    run = ctx.executor.run(tree, files, label="lines run by the failing tests", timeout=limit, lines=True)
     wanted = run.passed | {failure.id for failure in failures}
     traced = TestRun(tuple(result for result in run.results if result.id in wanted))
     return traced if traced.failures else TestRun(failures)

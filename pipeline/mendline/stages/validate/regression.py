@@ -7,7 +7,6 @@ from mendline.services.repomap.nearest import nearest_tests
 from mendline.services.session import TaskContext
 from mendline.services.threads import each
 from mendline.values.results import TestRun
-from mendline.values.settings import Settings
 from mendline.values.steps import Step
 from mendline.values.tree import Patch, Span, Tree
 
@@ -15,12 +14,6 @@ FILES_PER_CANDIDATE = 4
 TASKS_FOR_COVERAGE = 10
 _FILES_CONSIDERED = 8
 _BYTES_PER_CANDIDATE = 100_000
-_FEWEST_SECONDS = 45
-
-
-def ranking_seconds(settings: Settings) -> float:
-    """How long one candidate's regression tests may take on the base. What is cut off runs after the freeze."""
-    return min(settings.timeout, max(settings.timeout / 5, _FEWEST_SECONDS))
 
 
 def regression_files(patch: Patch, ctx: TaskContext) -> list[str]:
@@ -52,7 +45,7 @@ def _within_size_limit(nearest: list[str], base: Tree) -> list[str]:
 
 def _by_coverage(files: list[str], spans: tuple[Span, ...], ctx: TaskContext) -> list[str]:
     """Files whose tests run the changed lines come first. Each file is traced once per tree, for all its tasks."""
-    trace = partial(ctx.executor.run, ctx.base, label="coverage", timeout=ranking_seconds(ctx.settings), lines=True)
+    trace = partial(ctx.executor.run, ctx.base, label="coverage", timeout=ctx.settings.ranking_seconds, lines=True)
     runs = each(lambda file: trace([file], shared=True), files)
     covering = {file for file, run in zip(files, runs, strict=True) if _covers(run, spans)}
     return sorted(files, key=lambda file: file not in covering)

@@ -17,7 +17,7 @@ from mendline.services.session import TaskContext
 from mendline.services.threads import each
 from mendline.stages.validate.equivalence import fingerprint
 from mendline.stages.validate.guards import Guards
-from mendline.stages.validate.regression import ranking_seconds, regression_files
+from mendline.stages.validate.regression import regression_files
 from mendline.values.events import EventKind
 from mendline.values.evidence import Candidate, Pool, Refusal, Reproduction, Trial
 from mendline.values.receipt import Fate
@@ -168,7 +168,7 @@ def _run_regression_step(pool: Pool, ctx: TaskContext, trial: Trial) -> Trial:
     if files:
         label = f"regression tests of {trial.candidate.id}"
         pair = TreePair(ctx.executor, ctx.base, _patched(trial, ctx), label, ctx.settings.timeout)
-        found = pair.compare(files, ranking_seconds(ctx.settings), trial.expectations)
+        found = pair.compare(files, ctx.settings.ranking_seconds, trial.expectations)
         trial = replace(trial, regression=trial.regression + found)
         if likely and found.files:
             return trial
