@@ -137,7 +137,7 @@ def _pull_requests(rows: Sequence[Row]) -> str:
     opened = _where(rows, published="opened")
     linted = [row for row in opened if row["linters"]]
     answered = [row for row in rows if row["published"] != "opened" and row["verdict"] != "needs_review"]
-    shared = [*opened, *_where(rows, published="duplicate")]
+    shared = [*opened, *_where(rows, published="duplicate", verdict="plausible")]
     attempted = [row for row in rows if row["kind"] in (Kind.BUG, Kind.FEATURE)]
     lines = [
         ("Bugs and features that get a `plausible` patch", f"{len(fixes)} of {len(attempted)}"),
