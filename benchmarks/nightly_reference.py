@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -119,9 +119,17 @@ class PythonProject:
         site = [str(path) for path in self.venv.glob("lib/python*/site-packages")]
         own = next(each for each in distributions(path=site) if each.read_text("direct_url.json"))
         version = Path(site[0]).parent.name.removeprefix("python")
-        facts = [{"extra": extra, "python_version": version, "python_full_version": version} for extra in _TEST_EXTRAS]
-        wanted = (r for r in map(Requirement, own.requires or ()) if not r.marker or any(map(r.marker.evaluate, facts)))
-        return [str(each).partition(";")[0] for each in wanted]
+
+        def needs(extra: str) -> Iterator[str]:
+            """An extra may name another of the project's own, which must not bring the index's copy of the project."""
+            facts = {"extra": extra, "python_version": version, "python_full_version": version}
+            for each in (r for r in map(Requirement, own.requires or ()) if not r.marker or r.marker.evaluate(facts)):
+                if canonicalize_name(each.name) == canonicalize_name(own.name):
+                    yield from (line for other in each.extras for line in needs(other))
+                else:
+                    yield str(each).partition(";")[0]
+
+        return sorted({line for extra in _TEST_EXTRAS for line in needs(extra)})
 
     def _pip(self, command: str, *arguments: object, stdin: str = "", quiet: bool = True) -> str:
         options = ("--python", self.python, *(["-q"] if quiet else []))
