@@ -107,8 +107,9 @@ def single_tests(rows: Sequence[Row]) -> str:
         f"The package found tests in {len(compared)} of the {len(rows)} logs. Of the "
         f"{sum(row['tests'] for row in compared):,} listed tests of those runs, the two graders judge "
         f"{sum(len(row['tests_differing']) for row in differing):,} differently, in {len(differing)} runs. "
-        "The rows name them. One known cause: after a failed subtest, unittest prints the next test on the same line, "
-        "where the package's parser misses it."
+        "The rows name them. Two causes are known. After a failed subtest, unittest prints the next test on the same "
+        "line, where the package's parser misses it. And sympy 1.3 marks a listed test as expected to fail, which the "
+        "official commits do not. It passes, and the package reads that as missing, even for the true fix."
     )
 
 
@@ -125,8 +126,8 @@ def write_page(cases: Sequence[Case], rows: Sequence[Row], version: str) -> None
         f"The tests of each patch run once. Mendline grades the runner's records, and `swebench` {version} grades what "
         "the same run printed, with its own parsers and `get_eval_report`. So this compares how results are read and "
         "judged, and not images, scripts or the applying of patches. sympy's tests run under pytest here, so they go "
-        "through the package's parser for pytest, and are then matched by name. django's run on a newer Python than "
-        "in its images, which prints more docstrings, so a test that is listed by name has its docstring taken out.",
+        "through the package's parser for pytest, and are then matched by name. django's run on another Python than "
+        "in its images, so their names and docstrings are first rewritten as that Python prints them.",
         *([] if len(rows) == len(cases) else [_INCOMPLETE]),
         table(
             ("Patches", "Graded", "Should resolve", "Resolved", "Agree with that", "Agree with `swebench`", "Grades"),

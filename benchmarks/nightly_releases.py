@@ -285,7 +285,8 @@ def main() -> None:
             rows.append(measure(Case(facts, work, args.clones), args.rounds and args.rounds.resolve()))
             print(json.dumps(rows[-1]), flush=True)
     if not args.only:
-        command = "python -m benchmarks.nightly_releases CLONES SCRATCH" + " --rounds DIR" * bool(args.rounds)
+        was_asked = any("forward" in row for row in rows)
+        command = "python -m benchmarks.nightly_releases CLONES SCRATCH" + " --rounds DIR" * was_asked
         write_result(
             "nightly-releases", "Nightly on real dependency breaks", command, *report(rows, len(listed)), rows=rows
         )

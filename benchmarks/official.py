@@ -22,6 +22,7 @@ _COMMANDS = {
     "django": "python tests/runtests.py --verbosity 2 --settings=test_sqlite --parallel 1",
 }
 _DESCRIBED = re.compile(r"^(\w+ \([\w.]+\))\n.*? \.\.\. ", re.MULTILINE)
+_NAMED = re.compile(r"\b(\w+) \(([\w.]+)\)(?=\n| \.\.\. )")
 _BY_BARE_NAME = "pytest_by_bare_name"
 
 
@@ -77,12 +78,13 @@ def official_report(row: Row, diff: str, jobs: list[JobResult], log: Path) -> Ro
 
 
 def _as_listed(output: str, row: Row) -> str:
-    """Takes out the docstrings that the Python of django's older images does not print.
+    """Prints django's tests as the Python of its images does, where the tasks' Python 3.9 differs.
 
-    Python 3.6 passes over a docstring that starts with a line end, so the row lists such a test by name. The tasks
-    run on Python 3.9, which prints the docstring where the parser looks for the name.
+    Python 3.6 passes over a docstring that starts with a line end, so the row lists such a test by name. Python 3.11
+    repeats a test's name after its class.
     """
     listed = {*row["FAIL_TO_PASS"], *row["PASS_TO_PASS"]}
+    output = _NAMED.sub(lambda test: long if (long := test.expand(r"\1 (\2.\1)")) in listed else test[0], output)
     return _DESCRIBED.sub(lambda test: f"{test[1]} ... " if test[1] in listed else test[0], output)
 
 

@@ -57,6 +57,7 @@ def test_each_parsers_spelling_finds_its_test_and_no_other(parser, listed, found
         ("django", "skipped", "skipped"),
         ("django", "xfailed", "missing"),
         ("sympy", "skipped", "missing"),
+        ("sympy", "xpassed", "passed"),
         ("cargo", "skipped", "missing"),
         ("gotest", "skipped", "skipped"),
     ],

@@ -74,7 +74,8 @@ _PARSERS = {
     "pytest_v2 astropy scikit scikit-learn sphinx": PYTEST_WHOLE_LINES,
     "matplotlib": Log(_numbered_buttons, _SKIPS, names_xpass=False),
     "django": UNITTEST,
-    "sympy": Log(_last_name, _SKIPS | {Outcome.XFAILED}, names_xpass=False),
+    # No patch can mark a test of sympy's, so a listed one xpasses only on another commit, and for the true fix too.
+    "sympy": Log(_last_name, _SKIPS | {Outcome.XFAILED}),
     "gotest": Log(_without_file("/")),
     "cargo": Log(_without_file("::"), _SKIPS),
     "jest": Log(_last_name, _SKIPS),
